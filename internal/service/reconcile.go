@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/backstep/backstep/internal/api"
+	"github.com/backstep/backstep/internal/bell"
 	"github.com/backstep/backstep/pkg/saga"
 )
 
@@ -71,7 +72,7 @@ type reconciler struct {
 	every  time.Duration
 	holder string
 
-	wake    chan struct{}
+	wake    bell.Bell
 	retried chan saga.Case
 }
 
@@ -79,7 +80,7 @@ type reconciler struct {
 func (h *Host[S]) Reconcile(schedule Schedule, comparer Comparer) {
 	r := &reconciler{
 		Comparer: comparer, db: h.Pool, logger: h.Logger, every: schedule.Every, holder: rand.Text(),
-		wake: make(chan struct{}, 1), retried: make(chan saga.Case, 1000),
+		wake: bell.New(), retried: make(chan saga.Case, 1000),
 	}
 	Handle(h.Server, Route{
 		ID: "start-reconciliation", Pattern: "POST /v1/reconciliations", Roles: Operators, Status: http.StatusAccepted,
@@ -101,10 +102,7 @@ func (h *Host[S]) Reconcile(schedule Schedule, comparer Comparer) {
 
 func (r *reconciler) queue(ctx context.Context) error {
 	_, err := r.db.Exec(ctx, `UPDATE reconciliation SET queued = true`)
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
+	r.wake.Ring()
 	return err
 }
 

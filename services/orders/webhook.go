@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
+	"github.com/backstep/backstep/internal/bell"
 	"github.com/backstep/backstep/internal/service"
 	"github.com/backstep/backstep/pkg/kafka"
 )
@@ -62,7 +63,7 @@ type webhooks struct {
 	db         *pgxpool.Pool
 	subscriber *kafka.Subscriber
 	// stored wakes the sender.
-	stored   chan struct{}
+	stored   bell.Bell
 	attempts *prometheus.CounterVec
 }
 
@@ -79,7 +80,7 @@ func mountWebhooks(ctx context.Context, host *service.Host[Order], config Config
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost = webhookBatch
 	w := &webhooks{
-		host: host, settings: config.Webhook, kafka: config.Kafka, startedAt: time.Now().Truncate(time.Millisecond), stored: make(chan struct{}, 1),
+		host: host, settings: config.Webhook, kafka: config.Kafka, startedAt: time.Now().Truncate(time.Millisecond), stored: bell.New(),
 		client: &http.Client{
 			Transport: transport, Timeout: webhookTimeout,
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },

@@ -99,10 +99,7 @@ func (w *webhooks) store(ctx context.Context, batch []collected) error {
 	for _, each := range batch {
 		each.record.Ack()
 	}
-	select {
-	case w.stored <- struct{}{}:
-	default:
-	}
+	w.stored.Ring()
 	return nil
 }
 
