@@ -22,6 +22,9 @@ type lease struct {
 	failing time.Time
 }
 
+// fresh reports whether the relay holds the lease by a reading that needs no check yet.
+func (l lease) fresh() bool { return l.held && time.Since(l.checked) < leaseCheck }
+
 func (r *Relay) checkLease(ctx context.Context) error {
 	if time.Since(r.lease.checked) < leaseCheck {
 		return nil

@@ -62,7 +62,14 @@ func Append(ctx context.Context, tx pgx.Tx, messages ...Message) error {
 
 // Queue is [Append] as part of batch, to save a round trip. After an error, batch is as it was.
 func Queue(batch *pgx.Batch, messages ...Message) error {
-	var parcels []*parcel
+	parcels, err := pack(messages)
+	for _, p := range parcels {
+		p.queue(batch, "")
+	}
+	return err
+}
+
+func pack(messages []Message) (parcels []*parcel, err error) {
 	for _, m := range messages {
 		var headers []byte
 		if len(m.Headers) > 0 {
@@ -70,10 +77,10 @@ func Queue(batch *pgx.Batch, messages ...Message) error {
 		}
 		size := len(m.Key) + len(m.ID) + len(m.Payload) + len(headers)
 		if m.Topic == "" {
-			return fmt.Errorf("%w: it has no topic", ErrInvalid)
+			return nil, fmt.Errorf("%w: it has no topic", ErrInvalid)
 		}
 		if size > MaxBytes {
-			return fmt.Errorf("%w: it has %d bytes, and the limit is %d; store the bulk elsewhere and send its name",
+			return nil, fmt.Errorf("%w: it has %d bytes, and the limit is %d; store the bulk elsewhere and send its name",
 				ErrInvalid, size, MaxBytes)
 		}
 		if n := len(parcels); n == 0 || parcels[n-1].topic != m.Topic || parcels[n-1].bytes > MaxBytes {
@@ -84,11 +91,7 @@ func Queue(batch *pgx.Batch, messages ...Message) error {
 		p.keys, p.uuids = append(p.keys, m.Key), append(p.uuids, m.ID)
 		p.headers, p.payloads = append(p.headers, string(headers)), append(p.payloads, m.Payload)
 	}
-	for _, p := range parcels {
-		batch.Queue(`INSERT INTO outbox (bytes, topic, keys, uuids, headers, payloads) VALUES ($1, $2, $3, $4, $5, $6)`,
-			p.bytes, p.topic, p.keys, p.uuids, p.headers, p.payloads)
-	}
-	return nil
+	return parcels, nil
 }
 
 // messageCost stands for the memory that a message takes beyond its bytes.
@@ -102,4 +105,9 @@ type parcel struct {
 	topic                string
 	keys, uuids, headers []string
 	payloads             pgtype.FlatArray[[]byte]
+}
+
+func (p *parcel) queue(batch *pgx.Batch, returning string) *pgx.QueuedQuery {
+	return batch.Queue(`INSERT INTO outbox (bytes, topic, keys, uuids, headers, payloads) VALUES ($1, $2, $3, $4, $5, $6)`+returning,
+		p.bytes, p.topic, p.keys, p.uuids, p.headers, p.payloads)
 }

@@ -6,18 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
-	"slices"
-	"strconv"
 	"sync"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/cenkalti/backoff/v4"
-	"github.com/goccy/go-json"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/backstep/backstep/internal/bell"
 )
 
 // KeyMetadata is the metadata that carries a message's key. It is the one that
@@ -56,33 +54,31 @@ type RelayConfig struct {
 type Relay struct {
 	config RelayConfig
 	name   string
-	wake   chan struct{}
-	vacuum chan struct{}
+	wake   bell.Bell
+	handed chan *parcel
+	vacuum bell.Bell
 
 	lease lease
 	// published are rows that the broker has, and deleteAt is when to delete them.
 	published []int64
 	deleteAt  time.Time
-	// unvacuumed is the bytes read since the last vacuum.
+	// unvacuumed is the bytes published since the last vacuum.
 	unvacuumed int
+	frontier   frontier
 }
 
 // NewRelay returns a relay that does nothing until [Relay.Run].
 func NewRelay(config RelayConfig) *Relay {
 	config.Poll = cmp.Or(config.Poll, 100*time.Millisecond)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	return &Relay{config: config, name: watermill.NewULID(), wake: make(chan struct{}, 1), vacuum: make(chan struct{}, 1)}
+	return &Relay{
+		config: config, name: watermill.NewULID(),
+		wake: bell.New(), handed: make(chan *parcel, handovers), vacuum: bell.New(),
+	}
 }
 
 // Wake has the relay look now. Call it after a commit; it never blocks.
-func (r *Relay) Wake() { signal(r.wake) }
-
-func signal(to chan struct{}) {
-	select {
-	case to <- struct{}{}:
-	default:
-	}
-}
+func (r *Relay) Wake() { r.wake.Ring() }
 
 // Run publishes until ctx ends, and then tries for a second more to empty the
 // outbox. It outlasts any outage of the database or the broker.
@@ -99,19 +95,34 @@ func (r *Relay) Run(ctx context.Context) {
 			func(err error, pause time.Duration) {
 				r.config.Logger.Warn("the outbox cannot be published yet", "error", err, "pause", pause)
 			}) // It fails only when ctx ends.
+		r.rest(ctx)
+	}
+}
 
-		poll := r.config.Poll
-		if r.lease.held && r.lease.shared {
-			poll = min(poll, sharedPoll)
-		}
-		if r.lease.held && len(r.published) > 0 {
-			poll = min(poll, deleteDelay)
+// rest publishes what is handed over, and returns when the outbox must be read.
+func (r *Relay) rest(ctx context.Context) {
+	poll := r.config.Poll
+	if r.lease.held && r.lease.shared {
+		poll = min(poll, sharedPoll)
+	}
+	polled := time.NewTimer(min(poll, leaseCheck))
+	defer polled.Stop()
+	for {
+		if r.lease.held && len(r.published) > 0 && poll > deleteDelay {
+			poll = deleteDelay
+			polled.Reset(poll)
 		}
 		select {
+		case first := <-r.handed:
+			// After a failure the rows are still in the outbox, and the read that follows reports the cause.
+			if runs, ok := r.accept(first); ok && r.lease.fresh() && r.publish(ctx, runs) == nil && !r.timeToDelete() {
+				continue
+			}
 		case <-r.wake:
-		case <-time.After(min(poll, leaseCheck)):
+		case <-polled.C:
 		case <-ctx.Done():
 		}
+		return
 	}
 }
 
@@ -148,110 +159,31 @@ func (r *Relay) pass(ctx context.Context) (more bool, err error) {
 	if err := r.checkLease(ctx); err != nil || !r.lease.held {
 		return false, err
 	}
-	runs, err := r.exchange(ctx)
+	runs, more, err := r.exchange(ctx)
 	if err != nil {
+		r.frontier = frontier{} // The database that comes back may be an older one.
 		return false, fmt.Errorf("read the outbox: %w", err)
 	}
+	return more, r.publish(ctx, runs)
+}
+
+func (r *Relay) publish(ctx context.Context, runs []*run) error {
+	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+	defer cancel()
 	if len(r.published) == 0 {
 		r.deleteAt = time.Now().Add(deleteDelay)
 	}
-	rows, bytes := 0, 0
 	for _, run := range runs {
-		rows, bytes = rows+len(run.ids), bytes+run.bytes
 		run.messages[0].SetContext(ctx)
 		if err := r.config.Publisher.Publish(run.topic, run.messages...); err != nil {
-			r.lease.failing = cmp.Or(r.lease.failing, time.Now())
-			return false, fmt.Errorf("publish to %s: %w", run.topic, err)
+			r.lease.failing, r.frontier.settled = cmp.Or(r.lease.failing, time.Now()), 0
+			return fmt.Errorf("publish to %s: %w", run.topic, err)
 		}
-		r.published = append(r.published, run.ids...)
+		r.published, r.unvacuumed = append(r.published, run.ids...), r.unvacuumed+run.bytes
+		r.frontier.advance(run.ids)
 	}
 	r.lease.failing = time.Time{}
-	r.unvacuumed += bytes
-	return rows == passRows || bytes > passBytes/2, nil // No row is half of passBytes.
-}
-
-// run is one pass's messages for one topic.
-type run struct {
-	topic    string
-	ids      []int64
-	bytes    int
-	messages []*message.Message
-}
-
-// byIndex keeps a plan that was made while the table was empty from scanning it once it is full.
-const byIndex = `set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
-	set_config('plan_cache_mode', 'force_generic_plan', true)`
-
-// exchange deletes what is published, if it is time, and reads what is next, in one round trip.
-func (r *Relay) exchange(ctx context.Context) ([]*run, error) {
-	var batch pgx.Batch
-	deleting := len(r.published) >= deleteRows || len(r.published) > 0 && (time.Now().After(r.deleteAt) || r.unvacuumed >= vacuumBytes)
-	skipped := append([]int64{}, r.published...)
-	if deleting {
-		skipped = skipped[:0]
-		// A delete that a crash takes back only publishes again, so it need not wait for the disk.
-		batch.Queue(`BEGIN`)
-		batch.Queue(`SELECT set_config('synchronous_commit', 'off', true), ` + byIndex)
-		batch.Queue(`DELETE FROM outbox WHERE id = ANY($1)`, r.published)
-		batch.Queue(`COMMIT`)
-	}
-	var runs []*run
-	batch.Queue(`SELECT ` + byIndex)
-	batch.Queue(`
-		SELECT id, bytes, topic, keys, uuids, headers, payloads FROM (
-			SELECT *, sum(bytes) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) AS total
-			FROM outbox WHERE id <> ALL($1) ORDER BY id LIMIT `+strconv.Itoa(passRows)+`) oldest
-		WHERE total <= `+strconv.Itoa(passBytes), skipped).Query(func(rows pgx.Rows) (err error) {
-		runs, err = r.read(rows)
-		return err
-	})
-	if err := r.config.DB.SendBatch(ctx, &batch).Close(); err != nil {
-		return nil, err
-	}
-	if !deleting {
-		return runs, nil
-	}
-	if r.unvacuumed >= vacuumBytes {
-		r.unvacuumed = 0
-		signal(r.vacuum)
-	}
-	r.published = nil
-	return runs, nil
-}
-
-func (r *Relay) read(rows pgx.Rows) ([]*run, error) {
-	var runs []*run
-	var p parcel
-	_, err := pgx.ForEachRow(rows, []any{&p.id, &p.bytes, &p.topic, &p.keys, &p.uuids, &p.headers, &p.payloads}, func() error {
-		at := slices.IndexFunc(runs, func(other *run) bool { return other.topic == p.topic })
-		if at < 0 {
-			at, runs = len(runs), append(runs, &run{topic: p.topic})
-		}
-		to := runs[at]
-		to.ids, to.bytes = append(to.ids, p.id), to.bytes+p.bytes
-		for i := range p.payloads {
-			next, err := r.unpack(&p, i)
-			if err != nil {
-				return fmt.Errorf("the headers in row %d: %w", p.id, err)
-			}
-			to.messages = append(to.messages, next)
-		}
-		return nil
-	})
-	return runs, err
-}
-
-func (r *Relay) unpack(p *parcel, i int) (unpacked *message.Message, err error) {
-	unpacked = message.NewMessage(p.uuids[i], p.payloads[i])
-	if unpacked.UUID == "" {
-		unpacked.UUID = strconv.FormatInt(p.id, 10) + "." + strconv.Itoa(i)
-	}
-	maps.Copy(unpacked.Metadata, r.config.Headers)
-	if p.headers[i] != "" {
-		err = json.Unmarshal([]byte(p.headers[i]), &unpacked.Metadata)
-	}
-	unpacked.Metadata[KeyMetadata] = p.keys[i]
-	return unpacked, err
+	return nil
 }
 
 func (r *Relay) vacuumWhenAsked(ctx context.Context) {
