@@ -156,13 +156,16 @@ func (w *tripwire) relay(peer fleet.Peer, replica net.Conn, upstream string) {
 		if peer == fleet.Kafka {
 			copy(answer, bytes.ReplaceAll(answer, theirs, ours))
 		}
-		return due.Load() == nil || peer == fleet.Database && !bytes.Contains(answer, []byte("COMMIT\x00"))
+		return due.Load() == nil || peer == fleet.Database && !bytes.Contains(answer, transactionEnded)
 	})
 	if strike := due.Load(); strike != nil {
 		(*strike)()
 		w.tripped <- struct{}{}
 	}
 }
+
+// transactionEnded is PostgreSQL's ReadyForQuery, with no transaction open.
+var transactionEnded = []byte("Z\x00\x00\x00\x05I")
 
 // pipe copies until either end closes, or pass refuses what was read.
 func pipe(to, from net.Conn, pass func([]byte) bool) {

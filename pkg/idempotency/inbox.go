@@ -9,6 +9,7 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -50,6 +51,15 @@ func QueueClaim(batch *pgx.Batch, consumer string, ids []string, fresh func(id s
 		_, err := pgx.ForEachRow(rows, []any{&id}, func() error { fresh(id); return nil })
 		return err
 	})
+}
+
+// QueueClaimNew is [QueueClaim] for ids that are expected to be new. If one is not,
+// the batch fails with a unique violation. So the work can go in the same batch,
+// and needs a second attempt, with QueueClaim, only after that failure.
+func QueueClaimNew(batch *pgx.Batch, consumer string, ids []string) {
+	if len(ids) > 0 {
+		batch.Queue(`INSERT INTO inbox (id, consumer) SELECT unnest($2::text[]), $1`, consumer, slices.Sorted(slices.Values(ids)))
+	}
 }
 
 // Trim forgets the ids that consumer claimed more than age ago, and returns how

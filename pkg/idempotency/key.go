@@ -7,6 +7,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -74,23 +76,20 @@ func QueueUse(batch *pgx.Batch, keys []Key) []Usage {
 	if len(keys) == 0 {
 		return nil
 	}
-	var values, resources []string
-	var fingerprints [][]byte
+	var distinct []Key
 	positions := make(map[string][]int, len(keys))
 	for i, key := range keys {
 		if positions[key.Value] == nil {
-			values, fingerprints, resources = append(values, key.Value), append(fingerprints, key.Fingerprint), append(resources, key.Resource)
+			distinct = append(distinct, key)
 		}
 		positions[key.Value] = append(positions[key.Value], i)
 	}
 	usages := make([]Usage, len(keys))
 	// The idle update returns a row that another transaction committed after this
 	// statement began, which a SELECT would miss. Only an inserted row has no xmax.
-	batch.Queue(`
-		INSERT INTO idempotency_keys AS stored
-		SELECT * FROM unnest($1::text[], $2::bytea[], $3::text[]) given (key) ORDER BY key COLLATE "C"
+	queueInsert(batch, distinct, `
 		ON CONFLICT (key) DO UPDATE SET resource = stored.resource
-		RETURNING key, fingerprint, resource, xmax = 0`, values, fingerprints, resources).Query(func(rows pgx.Rows) error {
+		RETURNING key, fingerprint, resource, xmax = 0`).Query(func(rows pgx.Rows) error {
 		var stored Key
 		var inserted bool
 		_, err := pgx.ForEachRow(rows, []any{&stored.Value, &stored.Fingerprint, &stored.Resource, &inserted}, func() error {
@@ -105,6 +104,31 @@ func QueueUse(batch *pgx.Batch, keys []Key) []Usage {
 		return err
 	})
 	return usages
+}
+
+// QueueUseNew is [QueueUse] for keys that are expected to be new, as [QueueClaimNew] is
+// for ids. Its result is ready at once, and holds if the batch does not fail.
+func QueueUseNew(batch *pgx.Batch, keys []Key) []Usage {
+	if len(keys) == 0 {
+		return nil
+	}
+	usages := make([]Usage, len(keys))
+	for i, key := range keys {
+		usages[i] = Usage{First: true, Resource: key.Resource}
+	}
+	queueInsert(batch, slices.Clone(keys), "")
+	return usages
+}
+
+// queueInsert sorts keys, which keeps two transactions with the same ones from deadlocking.
+func queueInsert(batch *pgx.Batch, keys []Key, clauses string) *pgx.QueuedQuery {
+	slices.SortFunc(keys, func(a, b Key) int { return strings.Compare(a.Value, b.Value) })
+	values, fingerprints, resources := make([]string, len(keys)), make([][]byte, len(keys)), make([]string, len(keys))
+	for i, key := range keys {
+		values[i], fingerprints[i], resources[i] = key.Value, key.Fingerprint, key.Resource
+	}
+	return batch.Queue(`INSERT INTO idempotency_keys AS stored SELECT unnest($1::text[]), unnest($2::bytea[]), unnest($3::text[])`+clauses,
+		values, fingerprints, resources)
 }
 
 // QueueFree gives up keys that this transaction was the first to use, when their

@@ -37,16 +37,22 @@ type desk struct {
 	heaviest int
 	// loseCommit has the answer to the next commit lost with its connection.
 	loseCommit atomic.Bool
+	roundTrips atomic.Int64
 }
 
-type lossyConn struct {
+type watchedConn struct {
 	net.Conn
-	lose *atomic.Bool
+	*desk
 }
 
-func (c lossyConn) Read(into []byte) (int, error) {
+func (c watchedConn) Write(sent []byte) (int, error) {
+	c.roundTrips.Add(1)
+	return c.Conn.Write(sent)
+}
+
+func (c watchedConn) Read(into []byte) (int, error) {
 	n, err := c.Conn.Read(into)
-	if bytes.Contains(into[:n], []byte("COMMIT")) && c.lose.Swap(false) {
+	if bytes.Contains(into[:n], []byte("INSERT 0 ")) && c.loseCommit.Swap(false) {
 		return 0, io.ErrUnexpectedEOF
 	}
 	return n, err
@@ -55,13 +61,24 @@ func (c lossyConn) Read(into []byte) (int, error) {
 func newDesk(t *testing.T) *desk {
 	t.Helper()
 	t.Parallel()
+	return deskOn(t, pgtest.URL(t))
+}
+
+func (d *desk) replica(t *testing.T) *desk {
+	other := deskOn(t, d.config.DB.Config().ConnString())
+	other.service.Queries = d.service.Queries
+	return other
+}
+
+func deskOn(t *testing.T, url string) *desk {
 	d := &desk{}
-	settings, err := pgxpool.ParseConfig(pgtest.URL(t))
+	settings, err := pgxpool.ParseConfig(url)
 	require.NoError(t, err)
 	settings.ConnConfig.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, address)
-		return lossyConn{conn, &d.loseCommit}, err
+		return watchedConn{conn, d}, err
 	}
+	settings.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
 	db, err := pgxpool.NewWithConfig(t.Context(), settings)
 	require.NoError(t, err)
 	t.Cleanup(db.Close)
@@ -70,6 +87,8 @@ func newDesk(t *testing.T) *desk {
 		Table: &Table[string]{Service: events.Source{Name: "desk"}, Start: "open", Rows: []Row[string]{
 			{On: write{}, If: func(s *Step[string]) bool { return InputAs[write](s).Text == "" }, Refuse: errors.New("no text")},
 			{On: write{}, Do: func(s *Step[string]) { s.Data = InputAs[write](s).Text; s.SetDeadline(InputAs[write](s).Until) }},
+			{On: appendText{}, If: func(s *Step[string]) bool { return strings.HasSuffix(s.Data, ".") }, Ignore: "the text is finished"},
+			{On: appendText{}, Do: func(s *Step[string]) { s.Data += InputAs[appendText](s).Text }},
 		}},
 		Awaited: func(s *State[string]) bool { return s.Data == "done" },
 		Share: func(_ context.Context, _ *pgx.Conn, work []*Work[string]) (func(*pgx.Batch), error) {
@@ -83,6 +102,9 @@ func newDesk(t *testing.T) *desk {
 	})
 	require.NoError(t, err)
 	require.NoError(t, d.migrate(t.Context()))
+	d.session, err = openSession(t.Context(), db)
+	require.NoError(t, err)
+	t.Cleanup(d.session.Close)
 	return d
 }
 

@@ -41,6 +41,12 @@ type Service[S any] struct {
 	// must lock its rows in a fixed order, and may bind them into the states. The
 	// function it returns, if any, is called after the table, to queue the writes.
 	Share func(ctx context.Context, tx *pgx.Conn, work []*Work[S]) (save func(*pgx.Batch), err error)
+	// Queries, if set, reports whether Share needs tx for a step. A batch with no
+	// such step can take one round trip in place of two or three. Share then gets a
+	// nil tx, and the subjects are locked just before its writes. Those must fail if
+	// what it assumed is false, by a constraint or by SELECT saga_stale(): the
+	// batch then runs again, with a tx.
+	Queries func(*Work[S]) bool
 
 	// Decide carries out an action on a case from [Runtime.Report], before the
 	// case closes. Two people can decide at once, so it must be safe to repeat.

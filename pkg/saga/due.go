@@ -108,7 +108,7 @@ func (tx *transaction[S]) look(j *job[S]) []*job[S] {
 	i.looked, i.first = true, true
 	if !j.due.Equal(time.UnixMilli(i.Due)) {
 		tx.oldDue.add(j.due, i.subject) // Another replica was here first, or the row was set aside.
-		i.changed = i.place.Valid
+		i.changed = i.exists()
 	}
 	var due []*job[S]
 	if i.Running && i.CallAt <= tx.now.UnixMilli() {

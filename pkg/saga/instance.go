@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/goccy/go-json"
-	"github.com/jackc/pgx/v5/pgtype"
 )
 
 // Snapshot is a subject as it was committed. Its State must not be changed.
@@ -59,14 +58,22 @@ func (s *stored[S]) wanted() int64 {
 	return min(deadline, s.CallAt)
 }
 
+// row is what a row of saga_states has beside its state. It is zero if there is none.
+type row struct {
+	// writer is its xmin: the transaction that wrote it. Any change, by anyone, gives it another.
+	writer uint32
+	label  string
+	page   int64
+}
+
+func (r row) exists() bool { return r.writer != 0 }
+
 // instance is a subject within one transaction.
 type instance[S any] struct {
 	stored[S]
 	subject string
-	// place, label and page describe the row as it was loaded. place is not valid if there was none.
-	place pgtype.TID
-	label string
-	page  int64
+	// row is as it was loaded.
+	row
 
 	// changed says that the row must be written, and journalled that it is on this transaction's page.
 	changed, journalled bool
@@ -75,6 +82,9 @@ type instance[S any] struct {
 	// first says that its call goes ahead of the backlog: it comes from there, or follows an answer.
 	first bool
 }
+
+// checkable reports whether a write can check a guess about the subject. One that stays absent has no write.
+func (i *instance[S]) checkable() bool { return i.exists() || i.changed }
 
 func (i *instance[S]) snapshot() Snapshot[S] {
 	return Snapshot[S]{Subject: i.subject, Version: i.Version, State: &i.State}

@@ -26,7 +26,12 @@ func (l *lines) encoder() *json.Encoder {
 }
 
 // text returns the lines, without the last line break. It is good until release.
-func (l *lines) text() []byte { return bytes.TrimSuffix(l.buffer.Bytes(), []byte("\n")) }
+func (l *lines) text() []byte {
+	if l.buffer == nil {
+		return nil
+	}
+	return bytes.TrimSuffix(l.buffer.Bytes(), []byte("\n"))
+}
 
 func (l *lines) release() {
 	if l.buffer != nil {

@@ -10,6 +10,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/backstep/backstep/internal/bell"
 	"github.com/backstep/backstep/pkg/events"
 	"github.com/backstep/backstep/pkg/outbox"
 )
@@ -38,8 +41,12 @@ type Runtime[S any] struct {
 	underWay, fresh chan *job[S]
 	calls           calls
 	waiters         waiters[S]
+	// session is the connection on which jobs are applied, and memory and hunches serve its guesses.
+	session *pgxpool.Pool
+	memory  memory
+	hunches hunches
 	// dueSoon wakes the loop that looks for due work, and dueDeleted counts rows for its vacuum.
-	dueSoon    chan struct{}
+	dueSoon    bell.Bell
 	dueDeleted atomic.Int64
 
 	// started closes once the tables exist, stopping once waits should end, and
@@ -70,7 +77,8 @@ func New[S any](config Config, service Service[S]) (*Runtime[S], error) {
 		underWay: make(chan *job[S], 2*maxBatch), fresh: make(chan *job[S], 2*maxBatch),
 		calls:   calls{limit: int64(config.MaxCalls)},
 		waiters: waiters[S]{bySubject: map[string][]*waiter[S]{}, announce: make(chan string, 8*maxBatch)},
-		dueSoon: make(chan struct{}, 1),
+		hunches: hunches{streaks: map[string]int{}},
+		dueSoon: bell.New(),
 		started: make(chan struct{}), stopping: make(chan struct{}), stopped: make(chan struct{}),
 	}, nil
 }
@@ -87,6 +95,12 @@ func (r *Runtime[S]) Run(ctx context.Context) error {
 
 	// The parts that finish work outlive those that bring it in.
 	outliving := context.WithoutCancel(ctx)
+	var err error
+	if r.session, err = openSession(outliving, r.config.DB); err != nil {
+		close(r.stopped)
+		return errors.Join(err, r.config.Subscriber.Close())
+	}
+	defer r.session.Close()
 	stopRelay := spawn(outliving, r.relay.Run)
 	stopListening := spawn(outliving, r.shareChanges)
 	stopApplying := spawn(outliving, r.applyJobs)
@@ -94,7 +108,7 @@ func (r *Runtime[S]) Run(ctx context.Context) error {
 	stopDueWork := spawn(ctx, r.runDueWork)
 	close(r.started)
 
-	err := r.consume(ctx)
+	err = r.consume(ctx)
 
 	r.EndWaits()
 	stopDueWork()
@@ -144,14 +158,6 @@ func isClosed(signal <-chan struct{}) bool {
 		return true
 	default:
 		return false
-	}
-}
-
-// nudge signals a channel of capacity one without blocking.
-func nudge(signal chan<- struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
 	}
 }
 

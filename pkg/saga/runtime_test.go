@@ -101,7 +101,8 @@ func startBench(t *testing.T, db *pgxpool.Pool, perform func() error) *bench {
 		DB: db, Publisher: gochannel.NewGoChannel(gochannel.Config{}, nil), Subscriber: b.broker, MaxCalls: 4,
 		Retries: saga.Retries{Attempts: 3, Pause: time.Millisecond}, Logger: slog.New(slog.DiscardHandler),
 	}, saga.Service[tally]{
-		Table: b.table(), Share: breakOnRequest, Passing: []string{"sleeping"},
+		Table: b.table(), Passing: []string{"sleeping"},
+		Share: breakOnRequest, Queries: func(*saga.Work[tally]) bool { return false },
 		Label:   func(s *saga.State[tally]) string { return string(s.Phase) },
 		Awaited: func(s *saga.State[tally]) bool { return s.Phase == "done" },
 		Perform: func(context.Context, string, saga.State[tally]) (events.Data, error) { return reply{}, b.perform() },

@@ -3,10 +3,10 @@ package saga
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/backstep/backstep/pkg/idempotency"
 	"github.com/backstep/backstep/pkg/outbox"
@@ -20,7 +20,9 @@ type writes struct {
 		subjects []string
 		entries  lines
 		previous []int64
-		page     int64
+		// page and writer are known after the commit.
+		page   int64
+		writer uint32
 	}
 	oldDue, newDue dueRows
 	// soon says that some of newDue cannot wait for the next poll.
@@ -29,13 +31,13 @@ type writes struct {
 	messages       []outbox.Message
 	opened, closed []Case
 	freedKeys      []string
+	// handOver gives messages to the relay.
+	handOver func()
 }
 
-// stateRows are known by their subjects when they are new, and otherwise by their
-// places, which cannot change while they are locked.
 type stateRows struct {
 	subjects       []string
-	places         []pgtype.TID
+	writers        []uint32
 	labels, listed []string
 	states         lines
 	pages          []int64
@@ -51,35 +53,19 @@ func (d *dueRows) add(at time.Time, subject string) {
 }
 
 // save queues every write of the transaction.
-func (tx *transaction[S]) save(batch *pgx.Batch) error {
-	for _, i := range tx.order {
-		if i.changed || i.looked {
-			tx.claimCall(i)
-			tx.reschedule(i)
-		}
-		if i.changed {
-			if err := tx.store(i); err != nil {
-				return err
-			}
-		}
+func (tx *transaction[S]) save(batch *pgx.Batch, saveShared func(*pgx.Batch)) (err error) {
+	if page := &tx.journal; len(page.subjects) > 0 {
+		batch.Queue(`INSERT INTO saga_journal VALUES (nextval('saga_journal_page'), $1, $2, $3) RETURNING page, xmin`,
+			page.subjects, page.previous, page.entries.text()).QueryRow(func(row pgx.Row) error { return row.Scan(&page.page, &page.writer) })
 	}
-	if rows := &tx.inserted; len(rows.subjects) > 0 {
-		// A replica that inserts the same subject first makes this fail, and the batch runs again.
-		batch.Queue(`INSERT INTO saga_states SELECT unnest($1::bigint[]), unnest($2::text[]), unnest($3::text[]), nullif(unnest($4::text[]), ''), unnest(string_to_array($5, E'\n'))`,
-			rows.pages, rows.subjects, rows.labels, rows.listed, rows.states.text())
+	if err := tx.saveStates(batch); err != nil {
+		return err
 	}
-	if rows := &tx.updated; len(rows.places) > 0 {
-		batch.Queue(`UPDATE saga_states old SET journal = page, label = new.label, listed = nullif(new.listed, ''), state = new.state
-			FROM (SELECT unnest($1::bigint[]), unnest($2::tid[]), unnest($3::text[]), unnest($4::text[]), unnest(string_to_array($5, E'\n'))) new (page, place, label, listed, state)
-			WHERE old.ctid = place`, rows.pages, rows.places, rows.labels, rows.listed, rows.states.text())
+	if saveShared != nil {
+		saveShared(batch)
 	}
-	if len(tx.oldDue.subjects) > 0 {
-		batch.Queue(`DELETE FROM saga_due due USING unnest($1::timestamptz[], $2::text[]) old (at, subject)
-			WHERE due.at = old.at AND due.subject = old.subject`, tx.oldDue.times, tx.oldDue.subjects)
-	}
-	if len(tx.newDue.subjects) > 0 {
-		batch.Queue(`INSERT INTO saga_due SELECT unnest($1::timestamptz[]), unnest($2::text[])`, tx.newDue.times, tx.newDue.subjects)
-	}
+	deleteDue.queue(batch, len(tx.oldDue.times), tx.oldDue.times, tx.oldDue.subjects)
+	insertDue.queue(batch, len(tx.newDue.times), tx.newDue.times, tx.newDue.subjects)
 	for _, opened := range tx.opened {
 		queueOpen(batch, opened)
 	}
@@ -87,13 +73,34 @@ func (tx *transaction[S]) save(batch *pgx.Batch) error {
 		queueClose(batch, closed)
 	}
 	idempotency.QueueFree(batch, tx.freedKeys)
-	if err := outbox.Queue(batch, tx.messages...); err != nil {
-		return err
-	}
+	tx.handOver, err = tx.relay.Queue(batch, tx.messages...)
 	tx.saveCounts(batch)
-	if page := &tx.journal; len(page.subjects) > 0 {
-		batch.Queue(`INSERT INTO saga_journal VALUES ($1, $2, $3, $4)`, page.page, page.subjects, page.previous, page.entries.text())
+	return err
+}
+
+// saveStates writes the subjects that changed. A guess writes the others too, since the write is its check.
+func (tx *transaction[S]) saveStates(batch *pgx.Batch) error {
+	for _, i := range tx.order {
+		if i.changed || i.looked {
+			tx.claimCall(i)
+			tx.reschedule(i)
+		}
 	}
+	// A guess takes its locks as it writes, and must do so in the order of a load.
+	slices.SortFunc(tx.order, func(a, b *instance[S]) int { return strings.Compare(a.subject, b.subject) })
+	for _, i := range tx.order {
+		if tx.guessing && !i.checkable() {
+			return errCannotGuess
+		}
+		if i.changed || tx.guessing {
+			if err := tx.store(i); err != nil {
+				return err
+			}
+		}
+	}
+	old, fresh := &tx.updated, &tx.inserted
+	updateStates.queue(batch, len(old.pages), old.pages, old.subjects, old.labels, old.listed, old.states.text(), old.writers)
+	insertStates.queue(batch, len(fresh.pages), fresh.pages, fresh.subjects, fresh.labels, fresh.listed, fresh.states.text())
 	return nil
 }
 
@@ -113,15 +120,13 @@ func (tx *transaction[S]) store(i *instance[S]) error {
 		tx.counts[label]++
 	}
 	rows, page := &tx.updated, i.page
-	if i.place.Valid {
-		rows.places = append(rows.places, i.place)
-	} else {
+	if !i.exists() {
 		rows = &tx.inserted
-		rows.subjects = append(rows.subjects, i.subject)
 	}
 	if i.journalled {
-		page = tx.journal.page
+		page = thisPage
 	}
+	rows.subjects, rows.writers = append(rows.subjects, i.subject), append(rows.writers, i.writer)
 	rows.pages, rows.labels = append(rows.pages, page), append(rows.labels, label)
 	rows.listed = append(rows.listed, listed)
 	return rows.states.encoder().Encode(&i.stored)
@@ -130,14 +135,10 @@ func (tx *transaction[S]) store(i *instance[S]) error {
 // saveCounts comes after every other lock, and in order, because replicas can share a shard.
 func (tx *transaction[S]) saveCounts(batch *pgx.Batch) {
 	maps.DeleteFunc(tx.counts, func(label string, change int64) bool { return label == "" || change == 0 })
-	if len(tx.counts) == 0 {
-		return
-	}
 	labels := slices.Sorted(maps.Keys(tx.counts))
 	changes := make([]int64, len(labels))
 	for n, label := range labels {
 		changes[n] = tx.counts[label]
 	}
-	batch.Queue(`INSERT INTO saga_counts AS old SELECT label, $3, change FROM unnest($1::text[], $2::bigint[]) new (label, change)
-		ON CONFLICT (label, shard) DO UPDATE SET count = old.count + excluded.count`, labels, changes, tx.shard)
+	addCounts.queue(batch, len(labels), labels, changes, tx.shard)
 }

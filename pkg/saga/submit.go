@@ -90,7 +90,8 @@ type job[S any] struct {
 
 // verdict is what became of a job. It counts only once the job is settled.
 type verdict[S any] struct {
-	err       error
+	err error
+	// duplicate says that the event's id, or the command's key, was not new.
 	duplicate bool
 	ignored   string
 	replayOf  string

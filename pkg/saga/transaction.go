@@ -5,29 +5,23 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/backstep/backstep/pkg/idempotency"
 )
 
-// prelude starts each of the runtime's transactions. Every statement in them
-// finds a few rows by key, so one plan serves for good, even if it was made
-// while the tables were empty. The timeouts free the locks of a frozen replica.
-const prelude = `SELECT set_config('plan_cache_mode', 'force_generic_plan', true), set_config('jit', 'off', true),
-	set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
-	set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true),
-	set_config('idle_in_transaction_session_timeout', '5s', true)`
-
 // transaction applies a batch of jobs in two round trips: one to claim and
-// load, and one to write and commit. A service's Share may add a third.
+// load, and one to write and commit. A service's Share may add a third, and a
+// guess saves the first.
 type transaction[S any] struct {
 	*Runtime[S]
-	now  time.Time
-	jobs []*job[S]
+	now      time.Time
+	jobs     []*job[S]
+	guessing bool
 
 	instances map[string]*instance[S]
 	// order has the instances in the order of their first jobs.
@@ -44,22 +38,38 @@ type transaction[S any] struct {
 
 // transact commits jobs together, or returns why it did not. After a lost
 // connection it may have committed; the inbox and the keys make a retry safe.
-func (r *Runtime[S]) transact(ctx context.Context, jobs []*job[S]) (err error) {
+func (r *Runtime[S]) transact(ctx context.Context, jobs []*job[S]) error {
+	if r.mayGuess(jobs) {
+		err := r.attempt(ctx, &transaction[S]{Runtime: r, jobs: jobs, guessing: true})
+		if !isWrongGuess(err) {
+			return err
+		}
+		if !errors.Is(err, errCannotGuess) {
+			r.distrust(jobs)
+		}
+	}
+	return r.attempt(ctx, &transaction[S]{Runtime: r, jobs: jobs})
+}
+
+func (r *Runtime[S]) attempt(ctx context.Context, tx *transaction[S]) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), batchTimeout)
 	defer cancel()
-	pooled, err := r.config.DB.Acquire(ctx)
+	pooled, err := r.session.Acquire(ctx)
 	if err != nil {
 		return err
 	}
 	defer pooled.Release()
 
-	tx := &transaction[S]{Runtime: r, jobs: jobs, instances: make(map[string]*instance[S], len(jobs))}
+	r.memory.use(pooled.Conn())
+	tx.instances = make(map[string]*instance[S], len(tx.jobs))
 	defer tx.journal.entries.release()
 	defer tx.inserted.states.release()
 	defer tx.updated.states.release()
 	if err := tx.commit(ctx, pooled.Conn()); err != nil {
 		r.calls.release(len(tx.starting))
-		_, _ = pooled.Exec(ctx, "ROLLBACK") // If this fails too, the pool drops the connection.
+		if pooled.Conn().PgConn().TxStatus() != 'I' {
+			_, _ = pooled.Exec(ctx, "ROLLBACK") // If this fails too, the pool drops the connection.
+		}
 		return err
 	}
 	tx.afterCommit()
@@ -73,20 +83,20 @@ func (tx *transaction[S]) commit(ctx context.Context, conn *pgx.Conn) (err error
 			err = fmt.Errorf("%w: panic: %v", errCannotApply, cause)
 		}
 	}()
-	if err := tx.load(ctx, conn); err != nil {
+	var batch pgx.Batch
+	if tx.guessing {
+		err = tx.guess(&batch)
+	} else {
+		err = tx.load(ctx, conn)
+	}
+	if err != nil {
 		return err
 	}
 	tx.now = now()
 	steps := tx.admit()
-	var saveShared func(*pgx.Batch)
-	if tx.service.Share != nil && len(steps) > 0 {
-		work := make([]*Work[S], len(steps))
-		for i := range steps {
-			work[i] = &steps[i].Work
-		}
-		if saveShared, err = tx.service.Share(ctx, conn, work); err != nil {
-			return err
-		}
+	saveShared, err := tx.share(ctx, conn, steps)
+	if err != nil {
+		return err
 	}
 	for i := range steps {
 		if err := tx.apply(&steps[i]); err != nil {
@@ -97,14 +107,12 @@ func (tx *transaction[S]) commit(ctx context.Context, conn *pgx.Conn) (err error
 		return err
 	}
 
-	var batch pgx.Batch
-	if saveShared != nil {
-		saveShared(&batch)
-	}
-	if err := tx.save(&batch); err != nil {
+	if err := tx.save(&batch, saveShared); err != nil {
 		return fmt.Errorf("%w: %w", errCannotApply, err)
 	}
-	batch.Queue("COMMIT")
+	if !tx.guessing { // A guess is one batch, which is a transaction by itself.
+		batch.Queue("COMMIT")
+	}
 	if err := conn.SendBatch(ctx, &batch).Close(); err != nil {
 		// It may have committed all the same, and then a retry changes nothing and tells no one.
 		for i := range tx.awaited {
@@ -118,52 +126,23 @@ func (tx *transaction[S]) commit(ctx context.Context, conn *pgx.Conn) (err error
 // now is exact in JSON, in PostgreSQL and in Unix milliseconds alike.
 func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }
 
-// load claims the jobs' event ids and keys, and locks their subjects.
-func (tx *transaction[S]) load(ctx context.Context, conn *pgx.Conn) error {
-	var ids, subjects []string
-	var keys []idempotency.Key
-	for _, j := range tx.jobs {
-		if j.event != nil {
-			ids = append(ids, j.event.ID)
-		}
-		if j.Key != "" {
-			keys = append(keys, idempotency.Key{Value: j.Key, Fingerprint: j.Fingerprint, Resource: j.Subject})
-		}
-		if tx.instances[j.Subject] == nil {
-			fresh := &instance[S]{subject: j.Subject}
-			fresh.Phase = tx.service.Table.Start
-			tx.instances[j.Subject], tx.order, subjects = fresh, append(tx.order, fresh), append(subjects, j.Subject)
-		}
-		j.verdict = verdict[S]{after: tx.instances[j.Subject]}
+// share calls the service's Share, if it has one.
+func (tx *transaction[S]) share(ctx context.Context, conn *pgx.Conn, steps []pending[S]) (save func(*pgx.Batch), err error) {
+	if tx.service.Share == nil || len(steps) == 0 {
+		return nil, nil
 	}
-
-	var batch pgx.Batch
-	batch.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
-	batch.Queue(`SELECT nextval('saga_journal_page') FROM (` + prelude + `) settings`).
-		QueryRow(func(row pgx.Row) error { return row.Scan(&tx.journal.page) })
-	tx.freshEvents = make(map[string]bool, len(ids))
-	idempotency.QueueClaim(&batch, tx.name, ids, func(id string) { tx.freshEvents[id] = true })
-	tx.usages = idempotency.QueueUse(&batch, keys)
-	batch.Queue(`SELECT subject, ctid, label, journal, state FROM saga_states WHERE subject = ANY($1) ORDER BY subject FOR UPDATE`,
-		subjects).Query(func(rows pgx.Rows) error {
-		var subject, label, state pgtype.DriverBytes
-		var place pgtype.TID
-		var page int64
-		var size int
-		_, err := pgx.ForEachRow(rows, []any{&subject, &place, &label, &page, &state}, func() error {
-			if size += len(state); size > maxBatchBytes && len(subjects) > 1 {
-				return nil
-			}
-			loaded := tx.instances[string(subject)]
-			loaded.place, loaded.label, loaded.page = place, string(label), page
-			return loaded.decode(loaded.subject, state)
-		})
-		if err == nil && size > maxBatchBytes && len(subjects) > 1 {
-			return splitError(size/maxBatchBytes + 1)
+	work := make([]*Work[S], len(steps))
+	for i := range steps {
+		work[i] = &steps[i].Work
+	}
+	tx.hunches.queried = tx.service.Queries == nil || slices.ContainsFunc(work, tx.service.Queries)
+	if tx.guessing {
+		if tx.hunches.queried {
+			return nil, errCannotGuess
 		}
-		return err
-	})
-	return conn.SendBatch(ctx, &batch).Close()
+		conn = nil // The transaction has not begun, so a lock taken now would not last.
+	}
+	return tx.service.Share(ctx, conn, work)
 }
 
 // pending is an input that the table will see.
@@ -193,7 +172,7 @@ func (tx *transaction[S]) admit() []pending[S] {
 			if usages = usages[1:]; usage.First {
 				add(j)
 			} else {
-				j.replayOf, j.err = usage.Resource, usage.Err
+				j.replayOf, j.err, j.duplicate = usage.Resource, usage.Err, true
 			}
 		case !j.due.IsZero():
 			for _, due := range tx.look(j) {
@@ -227,15 +206,18 @@ func (tx *transaction[S]) settleKeys() error {
 }
 
 func (tx *transaction[S]) afterCommit() {
+	tx.handOver()
 	tx.endSpans()
+	if !tx.guessing {
+		tx.learn()
+	}
+	tx.remember(&tx.inserted)
+	tx.remember(&tx.updated)
 	tx.counters.transactions.Add(1)
 	tx.counters.inputs.Add(int64(len(tx.jobs)))
 	tx.dueDeleted.Add(int64(len(tx.oldDue.subjects)))
-	if len(tx.messages) > 0 {
-		tx.relay.Wake()
-	}
 	if tx.soon {
-		nudge(tx.dueSoon)
+		tx.dueSoon.Ring()
 	}
 	for _, started := range tx.starting {
 		tx.startCall(started)

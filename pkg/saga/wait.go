@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/backstep/backstep/internal/bell"
 )
 
 // Wait returns a subject once its state is one that the service's Awaited wants,
@@ -49,7 +51,7 @@ func (r *Runtime[S]) await(ctx context.Context, watching *waiter[S], current Sna
 // waiter is one caller that waits for a subject. Woken without being told, it reads the subject itself.
 type waiter[S any] struct {
 	subject string
-	woken   chan struct{}
+	woken   bell.Bell
 	told    atomic.Pointer[Snapshot[S]]
 }
 
@@ -64,7 +66,7 @@ type waiters[S any] struct {
 }
 
 func (w *waiters[S]) add(subject string) *waiter[S] {
-	added := &waiter[S]{subject: subject, woken: make(chan struct{}, 1)}
+	added := &waiter[S]{subject: subject, woken: bell.New()}
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	w.bySubject[subject] = append(w.bySubject[subject], added)
@@ -97,7 +99,7 @@ func (w *waiters[S]) wake(subject string, told *Snapshot[S]) {
 	defer w.mutex.Unlock()
 	for _, waiting := range w.bySubject[subject] {
 		waiting.told.Store(told)
-		nudge(waiting.woken)
+		waiting.woken.Ring()
 	}
 }
 
@@ -106,7 +108,7 @@ func (w *waiters[S]) wakeAll() {
 	defer w.mutex.Unlock()
 	for _, some := range w.bySubject {
 		for _, waiting := range some {
-			nudge(waiting.woken)
+			waiting.woken.Ring()
 		}
 	}
 }
