@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/backstep/backstep/internal/bell"
 	"github.com/backstep/backstep/internal/service"
 	"github.com/backstep/backstep/pkg/idempotency"
 	"github.com/backstep/backstep/pkg/outbox"
@@ -44,6 +45,7 @@ type admission struct {
 	outboxOld atomic.Bool
 	readAt    atomic.Pointer[time.Time]
 
+	wanted  bell.Bell
 	reading sync.Mutex
 	// passed is how many orders had left the backlog at the last reading, and pace how many do so each second.
 	passed int64
@@ -51,7 +53,8 @@ type admission struct {
 }
 
 func newAdmission(host *service.Host[Order], deadline time.Duration, maxPending int64) *admission {
-	a := &admission{host: host, deadline: deadline, maxPending: maxPending, lookups: rate.NewLimiter(lookupRate, 10*lookupRate)}
+	a := &admission{host: host, deadline: deadline, maxPending: maxPending, lookups: rate.NewLimiter(lookupRate, 10*lookupRate), wanted: bell.New()}
+	host.Go(a.renewWhenWanted)
 	a.readAt.Store(&time.Time{})
 	return a
 }
@@ -95,25 +98,49 @@ func (a *admission) refusal(roomLeft int64) string {
 	}
 }
 
-// refresh has one request read the backlog. The others go by the last reading
-// meanwhile, unless it is much too old.
+// refresh keeps the reading new. A request waits for it only if the last one is
+// much too old, or shows little room: a reading misses an order that commits beside it.
 func (a *admission) refresh(ctx context.Context) error {
-	age := func() time.Duration { return time.Since(*a.readAt.Load()) }
+	age := a.age()
+	tooOld, refusing := age > 10*readingLife, a.refusal(a.room.Load()-1) != ""
 	switch {
-	case age() < readingLife:
+	case age < readingLife:
 		return nil
-	case age() > 10*readingLife && a.refusal(a.room.Load()-1) != "":
+	case !tooOld && !refusing && a.room.Load() > minPending:
+		a.wanted.Ring()
+		return nil
+	case tooOld && refusing:
 		a.reading.Lock()
 	case !a.reading.TryLock():
 		return nil
 	}
 	defer a.reading.Unlock()
-	if age() < readingLife {
+	return a.renew(ctx)
+}
+
+// renewWhenWanted takes the readings that no request waits for.
+func (a *admission) renewWhenWanted(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-a.wanted:
+			a.reading.Lock()
+			_ = a.renew(ctx) // The last reading stands.
+			a.reading.Unlock()
+		}
+	}
+}
+
+func (a *admission) age() time.Duration { return time.Since(*a.readAt.Load()) }
+
+func (a *admission) renew(ctx context.Context) error {
+	if a.age() < readingLife {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), readingLimit)
 	defer cancel()
-	err := a.read(ctx, age())
+	err := a.read(ctx, a.age())
 	a.readAt.Store(new(time.Now()))
 	return err
 }
