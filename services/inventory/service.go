@@ -20,10 +20,10 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	rules := Rules{Hold: config.Timing.HoldDeadline, Offer: config.Timing.OfferDeadline}
-	comparer := &comparer{}
+	comparer, stock := &comparer{}, &stockroom{scarce: map[string]bool{}}
 	return service.Run(ctx, config.Config, saga.Service[Hold]{
-		Table: rules.Table(), Migrations: migrations, Share: shareShelf, Label: label, Passing: []string{labelHeld},
-		Decide: comparer.decide,
+		Table: rules.Table(), Migrations: migrations, Label: label, Passing: []string{labelHeld},
+		Share: stock.share, Queries: stock.queries, Decide: comparer.decide,
 	}, func(host *service.Host[Hold]) error {
 		routes{host}.mountStock()
 		routes{host}.mountHolds()

@@ -25,7 +25,8 @@ func Run(ctx context.Context, config Config) error {
 	rules := Rules{Deadline: config.Timing.OrderDeadline, UndoDeadline: config.Timing.UndoDeadline}
 	routes := &routes{}
 	return service.Run(ctx, config.Config, saga.Service[Order]{
-		Table: rules.Table(), Migrations: migrations, Share: storeRequests, Label: label, Passing: passing, Awaited: awaited,
+		Table: rules.Table(), Migrations: migrations, Label: label, Passing: passing, Awaited: awaited,
+		Share: storeRequests, Queries: func(*saga.Work[Order]) bool { return false },
 		Decide: func(ctx context.Context, reported saga.Case, action string) error {
 			return decideWebhooks(ctx, routes.host.Pool, reported, action)
 		},
