@@ -35,6 +35,10 @@ func (s setup) ladder() []int {
 	switch {
 	case s.shape == paced || s.shape == idle:
 		return []int{256}
+	case s.shape == apart:
+		return []int{1024} // More callers only wait longer.
+	case s.shape == crowded:
+		return []int{mostUnderWay}
 	case s.shape == relayed:
 		return []int{64, 256, 1024}
 	case s.shape == delayed:

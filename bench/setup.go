@@ -35,6 +35,7 @@ const (
 	hotSKU    shape = "one hot SKU"
 	filled    shape = "full tables"
 	apart     shape = "a process for each part"
+	crowded   shape = "a process for each part, and the most callers"
 	idle      shape = "idle"
 	relayed   shape = "outbox alone"
 )
@@ -133,6 +134,7 @@ func allTargets() []target {
 		{"hot", "One hot SKU, against 1,000", rate, with(noop, hotSKU), []setup{noop}, 0.8, false},
 		{"million", "Full tables, against empty ones", rate, with(noop, filled), []setup{noop}, 0.8, false},
 		{"memory", "Peak memory of the largest service, at full load", footprint, with(demo, apart), nil, 128, true},
+		{"memory", "The same, with 2,800 callers waiting", footprint, with(demo, crowded), nil, 0, true},
 		{"idle", "The whole idle demo, as a share of one core", coreShare, with(demo, idle), nil, 2, true},
 		{"outbox", "pkg/outbox, against Watermill's SQL forwarder", rate, with(noop, relayed), []setup{{engine: watermill, shape: relayed}}, 5, false},
 	}

@@ -55,7 +55,7 @@ func (b *bench) start(ctx context.Context, s setup, connections int) (_ *system,
 	switch {
 	case s.shape == relayed:
 		err = b.startOutbox(ctx, y)
-	case s.shape == apart:
+	case s.shape == apart || s.shape == crowded:
 		err = b.startServices(ctx, y)
 	case s.engine == backstep:
 		err = b.startDemo(ctx, y)

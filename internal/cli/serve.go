@@ -37,17 +37,17 @@ type (
 )
 
 func (c serveOrders) Run(ctx context.Context) error {
-	service.LimitMemory()
+	service.PaceCollector()
 	return orders.Run(ctx, orders.Config(c))
 }
 
 func (c servePayments) Run(ctx context.Context) error {
-	service.LimitMemory()
+	service.PaceCollector()
 	return payments.Run(ctx, payments.Config(c))
 }
 
 func (c serveInventory) Run(ctx context.Context) error {
-	service.LimitMemory()
+	service.PaceCollector()
 	return inventory.Run(ctx, inventory.Config(c))
 }
 

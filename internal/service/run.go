@@ -9,8 +9,6 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
-	"runtime"
-	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -45,11 +43,6 @@ type Host[S any] struct {
 // Go runs loop from when the tables exist until the service stops. Call it before then.
 func (h *Host[S]) Go(loop func(context.Context)) { h.loops = append(h.loops, loop) }
 
-// heapFloor is allocated and never touched, so it takes no memory. It only lets
-// that much garbage build up: a service keeps so little that the collector would
-// otherwise run dozens of times a second, and take a third of its time.
-const heapFloor = 40 << 20
-
 // OnClose calls release once the loops have ended, or the start has failed.
 func (h *Host[S]) OnClose(release func()) { h.closers = append(h.closers, release) }
 
@@ -59,7 +52,6 @@ func Run[S any](ctx context.Context, config Config, service saga.Service[S], mou
 	if config.Listener != nil {
 		defer config.Listener.Close()
 	}
-	defer runtime.KeepAlive(make([]byte, heapFloor))
 	host, closeHost, err := open(ctx, config, service)
 	if err != nil {
 		return err
@@ -220,19 +212,11 @@ func (h *Host[S]) reportGap(ctx context.Context, gap kafka.Gap) error {
 // Defaults fills the zero fields of a service's Config from their variables and defaults.
 func Defaults[C any](config *C) error { return kong.ApplyDefaults(config) }
 
-// LimitMemory has the collector work harder rather than let a process that runs
-// one service pass 256 MiB, its code included. GOMEMLIMIT overrides it.
-func LimitMemory() {
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(heapFloor + 180<<20) // The floor counts against the limit, but takes no memory.
-	}
-}
-
 // Main is the whole of a service's own main function.
 func Main[C any](run func(context.Context, C) error) {
 	var config C
 	command := kong.Parse(&config)
-	LimitMemory()
+	PaceCollector()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, config)
 	stop()

@@ -1,9 +1,11 @@
 package payments
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -111,7 +113,13 @@ func (t *stripeTransport) converse(connection net.Conn, deadline time.Time, requ
 	if err != nil {
 		return err
 	}
+	// Thousands of calls may be waiting, so each takes a buffer only once its answer begins.
+	var first [1]byte
+	if _, err := io.ReadFull(connection, first[:]); err != nil {
+		return err
+	}
 	reader := t.pool.AcquireReader(connection)
+	reader.Reset(io.MultiReader(bytes.NewReader(first[:]), connection))
 	defer t.pool.ReleaseReader(reader)
 	return response.ReadLimitBody(reader, maxStripeAnswerBytes)
 }
