@@ -39,7 +39,7 @@ func (s setup) ladder() []int {
 		return []int{1024} // More callers only wait longer.
 	case s.shape == crowded:
 		return []int{mostUnderWay}
-	case s.shape == relayed:
+	case s.isOutbox():
 		return []int{64, 256, 1024}
 	case s.shape == delayed:
 		return []int{2048, mostUnderWay}
@@ -69,7 +69,7 @@ func (b *bench) tune(ctx context.Context, s setup) (tuning, error) {
 	if err != nil {
 		return tuning{}, err
 	}
-	if trials = fastestFirst(trials); s.engine != backstep && s.shape != relayed {
+	if trials = fastestFirst(trials); s.engine != backstep && !s.isOutbox() {
 		// Short trials are noisy, so the best two run again for longer, and with larger pools too.
 		finalists := []int{trials[0].concurrency, trials[min(1, len(trials)-1)].concurrency}
 		slices.Sort(finalists)

@@ -37,7 +37,8 @@ const (
 	apart     shape = "a process for each part"
 	crowded   shape = "a process for each part, and the most callers"
 	idle      shape = "idle"
-	relayed   shape = "outbox alone"
+	relayed   shape = "outbox alone, four round trips"
+	pipelined shape = "outbox alone"
 )
 
 const (
@@ -56,7 +57,7 @@ type setup struct {
 func (s setup) String() string {
 	words := []string{engineNames[s.engine]}
 	switch {
-	case s.shape == relayed:
+	case s.isOutbox():
 	case s.sandbox:
 		words = append(words, "sandbox")
 	default:
@@ -73,12 +74,14 @@ func (s setup) String() string {
 	return strings.Join(words, "; ")
 }
 
+func (s setup) isOutbox() bool { return s.shape == relayed || s.shape == pipelined }
+
 func (s setup) workload() load.Workload {
 	workload := load.Standard
 	switch s.shape {
 	case hotSKU:
 		workload.SKUs = 1
-	case relayed:
+	case relayed, pipelined:
 		workload.Declined, workload.OutOfStock = 0, 0
 	}
 	return workload
@@ -136,7 +139,8 @@ func allTargets() []target {
 		{"memory", "Peak memory of the largest service, at full load", footprint, with(demo, apart), nil, 128, true},
 		{"memory", "The same, with 2,800 callers waiting", footprint, with(demo, crowded), nil, 0, true},
 		{"idle", "The whole idle demo, as a share of one core", coreShare, with(demo, idle), nil, 2, true},
-		{"outbox", "pkg/outbox, against Watermill's SQL forwarder", rate, with(noop, relayed), []setup{{engine: watermill, shape: relayed}}, 5, false},
+		{"outbox", "pkg/outbox, against Watermill's SQL forwarder", rate, with(noop, pipelined), []setup{{engine: watermill, shape: pipelined}}, 5, false},
+		{"outbox", "The same, when a writer takes four round trips", rate, with(noop, relayed), []setup{{engine: watermill, shape: relayed}}, 0, false},
 	}
 }
 

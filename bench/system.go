@@ -53,7 +53,7 @@ func (b *bench) start(ctx context.Context, s setup, connections int) (_ *system,
 		y.profiles = filepath.Join(b.Profiles, notInFileName.ReplaceAllString(strings.ToLower(s.String()), "-"))
 	}
 	switch {
-	case s.shape == relayed:
+	case s.isOutbox():
 		err = b.startOutbox(ctx, y)
 	case s.shape == apart || s.shape == crowded:
 		err = b.startServices(ctx, y)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"os"
@@ -27,6 +28,7 @@ const outboxTopic = "invoices"
 // relay is an outbox, seen from the program that writes to it.
 type relay struct {
 	append    func(ctx context.Context, tx pgx.Tx, key string, payload []byte) error
+	queue     func(batch *pgx.Batch, key string, payload []byte) error
 	committed func()
 	run       func(context.Context) error
 }
@@ -82,30 +84,48 @@ func (b *bench) startOutbox(ctx context.Context, y *system) error {
 	go func() { stopped <- r.run(running) }()
 	y.onStop(func() error { stop(); return <-stopped })
 
+	write := r.writeStepByStep
+	if y.setup.shape == pipelined {
+		write = r.writeAtOnce
+	}
 	y.target = func(ctx context.Context, key string, order api.OrderRequest) (api.OrderStatus, error) {
-		return api.Confirmed, r.send(ctx, db, publisher, key, order)
+		payload, err := json.Marshal(order)
+		if err != nil {
+			return "", err
+		}
+		published := make(chan struct{})
+		publisher.awaited.Store(key, published)
+		if err := write(ctx, db, key, payload); err != nil {
+			return "", err
+		}
+		r.committed()
+		return api.Confirmed, await(ctx, published)
 	}
 	y.audit = func(ctx context.Context, sent int64) error { return auditTopic(ctx, cluster, sent) }
 	return nil
 }
 
-func (r relay) send(ctx context.Context, db *pgxpool.Pool, publisher *watchedPublisher, key string, order api.OrderRequest) error {
-	payload, err := json.Marshal(order)
-	if err != nil {
-		return err
-	}
-	published := make(chan struct{})
-	publisher.awaited.Store(key, published)
-	err = pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, `INSERT INTO invoices VALUES ($1)`, key); err != nil {
+const insertInvoice = `INSERT INTO invoices VALUES ($1)`
+
+func (r relay) writeStepByStep(ctx context.Context, db *pgxpool.Pool, key string, payload []byte) error {
+	return pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, insertInvoice, key); err != nil {
 			return err
 		}
 		return r.append(ctx, tx, key, payload)
 	})
-	if err != nil {
+}
+
+func (r relay) writeAtOnce(ctx context.Context, db *pgxpool.Pool, key string, payload []byte) error {
+	var batch pgx.Batch
+	batch.Queue(insertInvoice, key)
+	if err := r.queue(&batch, key, payload); err != nil {
 		return err
 	}
-	r.committed()
+	return db.SendBatch(ctx, &batch).Close()
+}
+
+func await(ctx context.Context, published <-chan struct{}) error {
 	select {
 	case <-published:
 		return nil
@@ -154,6 +174,9 @@ func ourRelay(ctx context.Context, db *pgxpool.Pool, publisher message.Publisher
 		append: func(ctx context.Context, tx pgx.Tx, key string, payload []byte) error {
 			return outbox.Append(ctx, tx, outbox.Message{Topic: outboxTopic, Key: key, Payload: payload})
 		},
+		queue: func(batch *pgx.Batch, key string, payload []byte) error {
+			return outbox.Queue(batch, outbox.Message{Topic: outboxTopic, Key: key, Payload: payload})
+		},
 		committed: ours.Wake,
 		run:       func(ctx context.Context) error { ours.Run(ctx); return nil },
 	}, err
@@ -177,17 +200,34 @@ func watermillRelay(_ context.Context, db *pgxpool.Pool, publisher message.Publi
 	if err != nil {
 		return relay{}, err
 	}
+	publish := func(to wmsql.ContextExecutor, key string, payload []byte) error {
+		inTransaction, err := wmsql.NewPublisher(to, wmsql.PublisherConfig{SchemaAdapter: schema}, wm.NopLogger{})
+		if err != nil {
+			return err
+		}
+		m := message.NewMessage(wm.NewUUID(), payload)
+		m.Metadata.Set(kafka.KeyMetadata, key)
+		return forwarder.NewPublisher(inTransaction, forwarder.PublisherConfig{ForwarderTopic: table}).Publish(outboxTopic, m)
+	}
 	return relay{
 		append: func(_ context.Context, tx pgx.Tx, key string, payload []byte) error {
-			inTransaction, err := wmsql.NewPublisher(wmsql.TxFromPgx(tx), wmsql.PublisherConfig{SchemaAdapter: schema}, wm.NopLogger{})
-			if err != nil {
-				return err
-			}
-			m := message.NewMessage(wm.NewUUID(), payload)
-			m.Metadata.Set(kafka.KeyMetadata, key)
-			return forwarder.NewPublisher(inTransaction, forwarder.PublisherConfig{ForwarderTopic: table}).Publish(outboxTopic, m)
+			return publish(wmsql.TxFromPgx(tx), key, payload)
+		},
+		queue: func(batch *pgx.Batch, key string, payload []byte) error {
+			return publish(batchExecutor{batch: batch}, key, payload)
 		},
 		committed: func() {},
 		run:       theirs.Run,
 	}, nil
+}
+
+// batchExecutor lets Watermill's publisher, which only executes, share a round trip as outbox.Queue does.
+type batchExecutor struct {
+	wmsql.ContextExecutor
+	batch *pgx.Batch
+}
+
+func (e batchExecutor) ExecContext(_ context.Context, query string, args ...any) (wmsql.Result, error) {
+	e.batch.Queue(query, args...)
+	return driver.ResultNoRows, nil
 }

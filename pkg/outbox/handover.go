@@ -54,12 +54,12 @@ func (r *Relay) Queue(batch *pgx.Batch, messages ...Message) (committed func(), 
 	}
 	if len(parcels) > 1 {
 		for _, p := range parcels {
-			p.queue(batch, "")
+			batch.Queue(insert, p.columns()...)
 		}
 		return r.Wake, nil
 	}
 	handed := parcels[0]
-	handed.queue(batch, ` RETURNING id`).QueryRow(func(row pgx.Row) error { return row.Scan(&handed.id) })
+	batch.Queue(insert+` RETURNING id`, handed.columns()...).QueryRow(func(row pgx.Row) error { return row.Scan(&handed.id) })
 	return func() {
 		select {
 		case r.handed <- handed:

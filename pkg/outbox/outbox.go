@@ -50,21 +50,20 @@ type Message struct {
 // Append stores messages in tx. They are published after tx commits, and never
 // if it rolls back.
 func Append(ctx context.Context, tx pgx.Tx, messages ...Message) error {
-	var batch pgx.Batch
-	if err := Queue(&batch, messages...); err != nil {
-		return err
+	parcels, err := pack(messages)
+	for _, p := range parcels {
+		if _, err := tx.Exec(ctx, insert, p.columns()...); err != nil {
+			return fmt.Errorf("outbox: append: %w", err)
+		}
 	}
-	if err := tx.SendBatch(ctx, &batch).Close(); err != nil {
-		return fmt.Errorf("outbox: append: %w", err)
-	}
-	return nil
+	return err
 }
 
 // Queue is [Append] as part of batch, to save a round trip. After an error, batch is as it was.
 func Queue(batch *pgx.Batch, messages ...Message) error {
 	parcels, err := pack(messages)
 	for _, p := range parcels {
-		p.queue(batch, "")
+		batch.Queue(insert, p.columns()...)
 	}
 	return err
 }
@@ -107,7 +106,8 @@ type parcel struct {
 	payloads             pgtype.FlatArray[[]byte]
 }
 
-func (p *parcel) queue(batch *pgx.Batch, returning string) *pgx.QueuedQuery {
-	return batch.Queue(`INSERT INTO outbox (bytes, topic, keys, uuids, headers, payloads) VALUES ($1, $2, $3, $4, $5, $6)`+returning,
-		p.bytes, p.topic, p.keys, p.uuids, p.headers, p.payloads)
+const insert = `INSERT INTO outbox (bytes, topic, keys, uuids, headers, payloads) VALUES ($1, $2, $3, $4, $5, $6)`
+
+func (p *parcel) columns() []any {
+	return []any{p.bytes, p.topic, p.keys, p.uuids, p.headers, p.payloads}
 }
