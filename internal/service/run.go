@@ -171,6 +171,7 @@ func (h *Host[S]) serve(ctx context.Context, listener net.Listener) error {
 		ErrorLog: slog.NewLogLogger(h.Logger.Handler(), slog.LevelWarn), MaxHeaderBytes: 32 << 10,
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: api.MaxWait + time.Minute, IdleTimeout: 2 * time.Minute,
 	}
+	limitConnections(server, maxConnections)
 	running, stopRuntime := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopRuntime()
 	group, ctx := errgroup.WithContext(ctx)
