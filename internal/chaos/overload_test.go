@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -34,7 +35,7 @@ const (
 	quickly = 250 * time.Millisecond
 )
 
-// Each case measures what one replica of each service can carry, and then offers ten times that.
+// Each case measures what one replica of each service can carry, and then offers over ten times that.
 func TestOverload(t *testing.T) {
 	for _, provider := range []struct {
 		name     string
@@ -42,32 +43,23 @@ func TestOverload(t *testing.T) {
 		settings []string
 		// customers is how many it takes to keep the system busy.
 		customers int
-		// shortfall is how much of the load may go unsent. When the processor is the
-		// limit, the generator competes for it, and sends only as much as it can.
-		shortfall float64
 	}{
-		{name: "quick provider", customers: 512, shortfall: 0.65},
+		{name: "quick provider", customers: 512},
 		{name: "slow provider", latency: 2 * time.Second, customers: 1024},
 		{name: "provider limited to 100 calls a second", settings: []string{"BACKSTEP_STRIPE_RATE=100"}, customers: 64},
 	} {
 		t.Run(provider.name, func(t *testing.T) {
 			f := fleet.Start(t, fleet.Config{Postgres: fleet.StartPostgres(t), Settings: provider.settings})
 			require.NoError(t, f.Sandbox.SetLatency(t.Context(), provider.latency))
-			calm := traffic{customers: provider.customers, length: 5 * time.Second, query: "?wait=60s"}.send(t, f)
-			capacity := float64(calm.accepted) / calm.elapsed.Seconds()
-			f.Settle()
-
-			flood := traffic{customers: 2000, length: *floodLength, rate: overload * capacity}.send(t, f)
-			offered := float64(flood.accepted+len(flood.refusals)) / floodLength.Seconds()
-			t.Logf("carries %.0f orders/s; offered %.0f/s (%.1f times); accepted %d and refused %d; at rest %v later",
-				capacity, offered, offered/capacity, flood.accepted, len(flood.refusals), f.Settle().Round(time.Second))
-			assert.Greater(t, offered, (0.95-provider.shortfall)*overload*capacity, "the load was not reached")
-
-			require.NotEmpty(t, flood.refusals)
-			slices.Sort(flood.refusals)
-			median, tail := flood.refusals[len(flood.refusals)/2], flood.refusals[len(flood.refusals)*99/100]
-			t.Logf("refusals took %v at the median, and %v at the 99th percentile", median.Round(time.Millisecond/10), tail.Round(time.Millisecond))
-			assert.Less(t, median, quickly)
+			// Real callers bring their own processors. These share ours, and would be slowed to what the shop can take.
+			// So the other services get only the time that is left, which makes the accepted orders harder to finish.
+			for _, replica := range slices.Concat(f.Of(client.Payments), f.Of(client.Inventory)) {
+				require.NoError(t, syscall.Setpriority(syscall.PRIO_PGRP, replica.Pid(), 19))
+			}
+			// A machine's speed drifts, and the generator has little to spare. Every flood must pass, and one must be large enough.
+			for floods := 1; flood(t, f, provider.customers) < overload; floods++ {
+				require.Less(t, floods, 4, "the load was not reached")
+			}
 			for _, replica := range f.Replicas {
 				peak := peakMemory(t, replica)
 				t.Logf("%s peaked at %d MiB", replica.Service, peak>>20)
@@ -78,6 +70,25 @@ func TestOverload(t *testing.T) {
 			t.Logf("%d of %d accepted orders were confirmed", tally.Sold, tally.Payable)
 		})
 	}
+}
+
+// flood returns how many times the load that f can carry it was offered.
+func flood(t *testing.T, f *fleet.Fleet, customers int) (times float64) {
+	calm := traffic{customers: customers, length: 5 * time.Second, query: "?wait=60s"}.send(t, f)
+	capacity := float64(calm.accepted) / calm.elapsed.Seconds()
+	f.Settle()
+
+	got := traffic{customers: 2800, length: *floodLength, rate: (overload + 1) * capacity}.send(t, f)
+	offered := float64(got.accepted+len(got.refusals)) / floodLength.Seconds()
+	t.Logf("carries %.0f orders/s; offered %.0f/s (%.1f times); accepted %d and refused %d; at rest %v later",
+		capacity, offered, offered/capacity, got.accepted, len(got.refusals), f.Settle().Round(time.Second))
+
+	require.NotEmpty(t, got.refusals)
+	slices.Sort(got.refusals)
+	median, tail := got.refusals[len(got.refusals)/2], got.refusals[len(got.refusals)*99/100]
+	t.Logf("refusals took %v at the median, and %v at the 99th percentile", median.Round(time.Millisecond/10), tail.Round(time.Millisecond))
+	assert.Less(t, median, quickly)
+	return offered / capacity
 }
 
 func peakMemory(t *testing.T, replica *fleet.Replica) uint64 {

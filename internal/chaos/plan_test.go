@@ -40,6 +40,9 @@ var (
 	}
 )
 
+// longOutage uses up the retries of the calls that it meets, so they open cases, which must close by themselves.
+var longOutage = kind{outage, 40 * time.Second, 50 * time.Second}
+
 // fault begins a delay after so many orders have been accepted.
 type fault struct {
 	kind          kind
@@ -48,7 +51,8 @@ type fault struct {
 	delay, length time.Duration
 }
 
-// plan spreads count faults over the orders: a third of them heavy, in waves of every heavy kind.
+// plan spreads count faults over the orders: a third of them heavy, in waves of every heavy kind,
+// and one in a hundred a long outage.
 func (s *system) plan(random *rand.Rand, count int, orders int64) []fault {
 	const waveLength = 2 * time.Second
 	between := func(least, most time.Duration) time.Duration {
@@ -70,6 +74,9 @@ func (s *system) plan(random *rand.Rand, count int, orders int64) []fault {
 		for _, k := range heavy {
 			add(k, (2*wave+1)*orders/int64(2*waves+1), faults[first:])
 		}
+	}
+	for range count / 100 {
+		add(longOutage, random.Int64N(orders), nil)
 	}
 	for i := 0; len(faults) < count; i++ {
 		add(light[i%len(light)], random.Int64N(orders), nil)
