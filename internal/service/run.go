@@ -149,8 +149,8 @@ func openPool(ctx context.Context, config Config) (*pgxpool.Pool, error) {
 	if err != nil {
 		return nil, errors.New("the database URL is not valid; it looks like postgres://USER:PASSWORD@HOST:5432/NAME") // The cause may quote it.
 	}
-	// Requests use at most maxQueries, which leaves the runtime the rest.
-	settings.MaxConns = max(settings.MaxConns, maxQueries+6)
+	// Requests use at most maxQueries, which leaves the runtime the rest. It opens one of its share outside the pool.
+	settings.MaxConns = max(settings.MaxConns, maxQueries+6) - 1
 	settings.PingTimeout = 2 * time.Second
 	if settings.ConnConfig.ConnectTimeout == 0 {
 		settings.ConnConfig.ConnectTimeout = 5 * time.Second

@@ -65,6 +65,8 @@ type Work[S any] struct {
 
 // Config connects a runtime. DB, Publisher and Subscriber are required.
 type Config struct {
+	// DB must lead to PostgreSQL itself, or to a pooler in session mode. With the same
+	// settings, the runtime opens one more connection, on which it applies inputs.
 	DB *pgxpool.Pool
 	// Publisher must return only once the broker has acknowledged the messages.
 	Publisher message.Publisher
