@@ -14,10 +14,12 @@ const maxConnections = 4000
 func limitConnections(server *http.Server, limit int64) {
 	var open atomic.Int64
 	server.ConnState = func(_ net.Conn, state http.ConnState) {
-		if state == http.StateNew {
+		switch state {
+		case http.StateNew:
 			open.Add(1)
-		} else if state == http.StateClosed || state == http.StateHijacked {
+		case http.StateClosed, http.StateHijacked:
 			open.Add(-1)
+		default:
 		}
 	}
 	next := server.Handler
