@@ -57,12 +57,16 @@ var serverURL = sync.OnceValues(func() (string, error) {
 	return server.URL(), nil
 })
 
-// idleConnections are the goroutines that HTTP clients keep for reuse, and end by themselves.
-var idleConnections = []goleak.Option{
+// notOurs are the goroutines that libraries leave behind.
+var notOurs = []goleak.Option{
+	// HTTP clients keep these for reuse, and end them by themselves.
 	goleak.IgnoreAnyFunction("net/http.(*persistConn).readLoop"),
 	goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop"),
 	goleak.IgnoreAnyFunction("github.com/valyala/fasthttp.(*HostClient).connsCleaner"),
 	goleak.IgnoreAnyFunction("github.com/valyala/fasthttp.(*TCPDialer).tcpAddrsClean"),
+	// Toxiproxy never drains a link whose receiver has hung up.
+	goleak.IgnoreAnyFunction("github.com/Shopify/toxiproxy/v2.(*ToxicLink).read"),
+	goleak.IgnoreAnyFunction("github.com/Shopify/toxiproxy/v2/toxics.(*ToxicStub).Run"),
 }
 
 // Main runs the tests, removes the server if one was started, and exits. It fails
@@ -76,7 +80,7 @@ func Main(m *testing.M) {
 		}
 	}
 	if code == 0 {
-		if err := goleak.Find(idleConnections...); err != nil {
+		if err := goleak.Find(notOurs...); err != nil {
 			fmt.Fprintln(os.Stderr, "pgtest:", err)
 			code = 1
 		}
