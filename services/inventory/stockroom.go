@@ -122,7 +122,8 @@ func lockShelf(ctx context.Context, tx saga.Querier, skus, asking []string) (She
 }
 
 // saver returns a function that queues the changes made since now. It adds them to the
-// stored counts, in the order of lockShelf, and fails if a SKU has no row.
+// stored counts, in the order of lockShelf, and fails if a SKU has no row. ANY forces a
+// lookup for each SKU, even in a plan that was made while there were few.
 func (shelf Shelf) saver() func(*pgx.Batch) {
 	skus := slices.Sorted(maps.Keys(shelf))
 	before := make([]Level, len(skus))
@@ -144,7 +145,7 @@ func (shelf Shelf) saver() func(*pgx.Batch) {
 					UPDATE stock SET on_hand = on_hand + more_on_hand, held = held + more_held, allocated = allocated + more_allocated
 					FROM (SELECT unnest($1::text[]), unnest($2::bigint[]), unnest($3::bigint[]), unnest($4::bigint[]))
 						change (sku, more_on_hand, more_held, more_allocated)
-					WHERE stock.sku = change.sku RETURNING true)
+					WHERE stock.sku = ANY(ARRAY[change.sku]) RETURNING true)
 				SELECT saga_stale() FROM saved HAVING count(*) <> cardinality($1)`, changed, onHand, held, allocated)
 		}
 	}
