@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
@@ -32,4 +33,30 @@ func openSession(ctx context.Context, db *pgxpool.Pool) (*pgxpool.Pool, error) {
 		return err
 	}
 	return pgxpool.NewWithConfig(ctx, config)
+}
+
+// sendBuffer is a message of no bytes, which leaves pgx writing the next ones into space.
+// pgx keeps no large buffer, and growing one for each batch would be a quarter of all allocation.
+type sendBuffer struct {
+	pgproto3.FrontendMessage
+	space []byte
+}
+
+// sendBufferBytes holds a large batch of ordinary steps. pgx grows a copy for a larger one.
+const sendBufferBytes = 2 << 20
+
+func (b *sendBuffer) Encode(unsent []byte) ([]byte, error) {
+	return append(b.space[:0], unsent...), nil
+}
+
+// sendWrites runs batch through a buffer that lasts as long as conn.
+func sendWrites(ctx context.Context, conn *pgx.Conn, batch *pgx.Batch) error {
+	const key = "backstep.saga.sendBuffer"
+	buffer, found := conn.PgConn().CustomData()[key].(*sendBuffer)
+	if !found {
+		buffer = &sendBuffer{space: make([]byte, sendBufferBytes)}
+		conn.PgConn().CustomData()[key] = buffer
+	}
+	conn.PgConn().Frontend().Send(buffer)
+	return conn.SendBatch(ctx, batch).Close()
 }

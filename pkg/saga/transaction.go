@@ -113,7 +113,7 @@ func (tx *transaction[S]) commit(ctx context.Context, conn *pgx.Conn) (err error
 	if !tx.guessing { // A guess is one batch, which is a transaction by itself.
 		batch.Queue("COMMIT")
 	}
-	if err := conn.SendBatch(ctx, &batch).Close(); err != nil {
+	if err := sendWrites(ctx, conn, &batch); err != nil {
 		// It may have committed all the same, and then a retry changes nothing and tells no one.
 		for i := range tx.awaited {
 			tx.waiters.tell(i.subject, nil)
