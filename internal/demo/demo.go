@@ -89,7 +89,7 @@ type Demo struct {
 // heapFloor is allocated and never touched, so it takes no memory. It only lets that much
 // garbage build up, or the collector would take a third of the time. A limit, such as a
 // service's own process has, does not suit the sandbox and the broker, which grow with their data.
-const heapFloor = 120 << 20
+const heapFloor = 240 << 20
 
 var prefixPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,49}$`)
 

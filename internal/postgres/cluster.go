@@ -75,6 +75,8 @@ func (c *cluster) initialize(ctx context.Context, programs installation, durable
 	arguments := []string{
 		"--pgdata", c.serverPath(staging), "--username", superuser, "--pwfile", c.serverPath(passwordName),
 		"--auth", "scram-sha-256", "--encoding", "UTF8", "--no-locale",
+		// Every commit waits while a new file of the log is filled with zeros, so keep those waits short.
+		"--wal-segsize", "4",
 	}
 	if !durable {
 		arguments = append(arguments, "--no-sync")
