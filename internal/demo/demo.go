@@ -13,7 +13,6 @@ import (
 	"log/slog"
 	"net"
 	"regexp"
-	"runtime"
 	"runtime/pprof"
 	"slices"
 	"strconv"
@@ -86,11 +85,6 @@ type Demo struct {
 	stopped  error
 }
 
-// heapFloor is allocated and never touched, so it takes no memory. It only lets that much
-// garbage build up, or the collector would take a third of the time. A limit, such as a
-// service's own process has, does not suit the sandbox and the broker, which grow with their data.
-const heapFloor = 240 << 20
-
 var prefixPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,49}$`)
 
 // Start returns once an order can complete, and demo.env says so. ctx bounds only the start;
@@ -111,8 +105,7 @@ func Start(ctx context.Context, config Config) (*Demo, error) {
 	d := &Demo{Environment: Environment{Prefix: config.Prefix}, config: config, folder: folder}
 	d.alive, d.fail = context.WithCancelCause(context.Background())
 	d.onStop(folder.lock.Unlock)
-	floor := make([]byte, heapFloor)
-	d.onStop(func() error { runtime.KeepAlive(floor); return nil })
+	paceCollector(d.alive)
 	if err := d.start(ctx); err != nil {
 		return nil, errors.Join(err, d.Stop())
 	}
