@@ -3,10 +3,11 @@ package demo
 import (
 	"context"
 	"os"
-	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"github.com/backstep/backstep/internal/service"
 )
 
 const (
@@ -25,20 +26,18 @@ func paceCollector(ctx context.Context) {
 	}
 	var allocated uint64
 	var last time.Time
-	var adjust func(struct{})
-	adjust = func(struct{}) {
+	service.AtEachCollection(func() (again bool) {
 		if ctx.Err() != nil {
 			debug.SetGCPercent(100)
-			return
+			return false
 		}
 		now := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
 		metrics.Read(now)
 		rate := float64(now[0].Value.Uint64()-allocated) / time.Since(last).Seconds()
 		allocated, last = now[0].Value.Uint64(), time.Now()
 		debug.SetGCPercent(gcPercent(rate, now[1].Value.Uint64()+now[2].Value.Uint64()))
-		runtime.AddCleanup(new(*int), adjust, struct{}{}) // It runs after the next collection.
-	}
-	adjust(struct{}{})
+		return true
+	})
 }
 
 // gcPercent is the GOGC for a process that allocates rate bytes a second, and keeps inUse.

@@ -21,12 +21,19 @@ const (
 func PaceCollector() {
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetGCPercent(1000)
-		followUse(struct{}{})
+		AtEachCollection(followUse)
 	}
 }
 
-// followUse sets the limit now, and again after each collection.
-func followUse(struct{}) {
+// AtEachCollection calls adjust now, and after each garbage collection until it returns false.
+func AtEachCollection(adjust func() (again bool)) {
+	if adjust() {
+		runtime.AddCleanup(new(*int), AtEachCollection, adjust)
+	}
+}
+
+// followUse sets the limit from what is in use.
+func followUse() (again bool) {
 	used := []metrics.Sample{
 		{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"},
 		{Name: "/memory/classes/metadata/other:bytes"}, {Name: "/memory/classes/other:bytes"},
@@ -37,5 +44,5 @@ func followUse(struct{}) {
 		total += part.Value.Uint64()
 	}
 	debug.SetMemoryLimit(int64(min(max(total+total/2, usualMemory), mostMemory)))
-	runtime.AddCleanup(new(*int), followUse, struct{}{})
+	return true
 }
