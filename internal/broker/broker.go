@@ -6,11 +6,13 @@
 package broker
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -30,15 +32,19 @@ type Config struct {
 
 // Broker is a running embedded broker. It never creates a topic on first use.
 type Broker struct {
-	cluster *kfake.Cluster
-	address string
-	close   sync.Once
+	cluster  *kfake.Cluster
+	listener *listener
+	close    sync.Once
 }
 
 // Start loads what Dir holds, even after a crash, and returns once the broker
 // accepts connections.
 func Start(config Config) (*Broker, error) {
-	options := []kfake.Opt{kfake.NumBrokers(1), kfake.Ports(config.Port)}
+	var b Broker
+	options := []kfake.Opt{kfake.NumBrokers(1), kfake.Ports(config.Port), kfake.ListenFn(func(network, address string) (_ net.Listener, err error) {
+		b.listener, err = listen(network, address)
+		return b.listener, err
+	})}
 	if config.Dir != "" {
 		if err := trimTornCommit(filepath.Join(config.Dir, "groups.log")); err != nil {
 			return nil, fmt.Errorf("start the embedded broker: %w", err)
@@ -51,15 +57,21 @@ func Start(config Config) (*Broker, error) {
 		}))
 		defer debug.FreeOSMemory() // Only an index of the batches stays.
 	}
-	cluster, err := kfake.NewCluster(options...)
-	if err != nil {
+	var err error
+	if b.cluster, err = kfake.NewCluster(options...); err != nil {
 		return nil, fmt.Errorf("start the embedded broker: %w", err)
 	}
-	return &Broker{cluster: cluster, address: cluster.ListenAddrs()[0]}, nil
+	return &b, nil
 }
 
 // Addr returns the host:port that clients dial.
-func (b *Broker) Addr() string { return b.address }
+func (b *Broker) Addr() string { return b.listener.Addr().String() }
+
+// Dial connects a client in the broker's own process through memory, whatever the address.
+// The protocol and the syncs are the same as on the port.
+func (b *Broker) Dial(ctx context.Context, _, _ string) (net.Conn, error) {
+	return b.listener.dial(ctx)
+}
 
 // Close stops the broker. It may be called more than once, and never fails.
 func (b *Broker) Close() error {

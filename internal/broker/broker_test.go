@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -112,6 +113,29 @@ func TestCreatesNoTopicOnFirstUse(t *testing.T) {
 
 	_, err = connection.ReadPartitions("typo") // This asks the broker to create it.
 	require.ErrorIs(t, err, kafkago.UnknownTopicOrPartition)
+}
+
+func TestAClientInTheProcessSharesTheLogWithOneOnThePort(t *testing.T) {
+	embedded, err := broker.Start(broker.Config{Dir: t.TempDir()})
+	require.NoError(t, err)
+	defer func() { require.NoError(t, embedded.Close()) }()
+	outside := kafka.Cluster{Brokers: []string{embedded.Addr()}}
+	inside := kafka.Cluster{Brokers: []string{"127.0.0.1:0"}, Dial: embedded.Dial} // No port has that number.
+	require.NoError(t, kafka.EnsureTopics(t.Context(), inside, 1, 1, "out", "in"))
+	large := []byte(strings.Repeat("x", 900_000))
+	for topic, ends := range map[string][2]kafka.Cluster{"out": {inside, outside}, "in": {outside, inside}} {
+		require.NoError(t, kafkatest.Publisher(t, ends[0]).Publish(topic, message.NewMessage("id", large)))
+		subscriber, messages := kafkatest.Subscribe(t, kafka.SubscriberConfig{Cluster: ends[1], Group: topic}, topic)
+		received := kafkatest.Receive(t, messages)
+		require.Equal(t, large, []byte(received.Payload))
+		received.Ack()
+		require.NoError(t, subscriber.Close())
+		require.EqualValues(t, 1, kafkatest.Committed(t, outside, topic, topic))
+	}
+
+	require.NoError(t, embedded.Close())
+	_, err = embedded.Dial(t.Context(), "tcp", embedded.Addr())
+	require.ErrorIs(t, err, net.ErrClosed)
 }
 
 func TestPortInUse(t *testing.T) {

@@ -51,7 +51,7 @@ func (d *Demo) startParts(listeners map[string]net.Listener) {
 	shared := func(name, databaseURL string) service.Config {
 		return service.Config{
 			Listener: listeners[name], DatabaseURL: databaseURL, Tokens: service.DemoTokens, ProviderKey: sandboxKey,
-			Kafka: service.Kafka{Brokers: d.Cluster.Brokers, Prefix: d.Prefix}, Logger: d.config.Logger,
+			Kafka: service.Kafka{Brokers: d.Cluster.Brokers, Dial: d.Cluster.Dial, Prefix: d.Prefix}, Logger: d.config.Logger,
 		}
 	}
 	// The sandbox is launched apart, so that it still answers while payments drains.

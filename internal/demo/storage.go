@@ -40,7 +40,7 @@ func (d *Demo) startStorage(ctx context.Context) error {
 			return explainPort(err, "Kafka", kafkaPort)
 		}
 		d.onStop(embedded.Close)
-		d.Cluster.Brokers = []string{embedded.Addr()}
+		d.Cluster = kafka.Cluster{Brokers: []string{embedded.Addr()}, Dial: embedded.Dial}
 	}
 	d.KafkaBrokers = strings.Join(d.Cluster.Brokers, ",")
 	topics, replicas, err := d.planTopics(ctx)

@@ -3,6 +3,7 @@
 package service
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -49,6 +50,9 @@ type Kafka struct {
 	Password     string   `name:"kafka-password" env:"BACKSTEP_KAFKA_PASSWORD" help:"The principal's password."`
 	PasswordFile string   `name:"kafka-password-file" env:"BACKSTEP_KAFKA_PASSWORD_FILE" help:"A file that holds the password."`
 	Prefix       string   `env:"BACKSTEP_PREFIX" default:"backstep" help:"Starts the names of the topics and the consumer groups."`
+
+	// Dial, if set, opens the connections instead of TCP.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error) `kong:"-"`
 }
 
 // Group returns the consumer group of the named service.
@@ -56,7 +60,7 @@ func (k Kafka) Group(service string) string { return k.Prefix + "-" + service }
 
 // Cluster reads the files that the settings name.
 func (k Kafka) Cluster() (kafka.Cluster, error) {
-	cluster := kafka.Cluster{Brokers: k.Brokers}
+	cluster := kafka.Cluster{Brokers: k.Brokers, Dial: k.Dial}
 	if len(k.Brokers) == 0 {
 		return cluster, errors.New("no Kafka brokers are set; give --kafka-brokers or BACKSTEP_KAFKA_BROKERS")
 	}

@@ -34,6 +34,8 @@ type Cluster struct {
 	TLS *tls.Config
 	// SASL authenticates every connection. Nil means anonymous.
 	SASL sasl.Mechanism
+	// Dial opens every connection, beneath TLS, as for a tunnel. Nil means TCP.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // Client returns a kafka-go client for tools that need more than publishing
@@ -66,7 +68,7 @@ type link struct {
 func (c Cluster) link() *link {
 	lifetime, hangUp := context.WithCancel(context.Background())
 	transport := &kafkago.Transport{
-		Dial:        dialWithin(lifetime),
+		Dial:        c.dialWithin(lifetime),
 		DialTimeout: dialTimeout,
 		ClientID:    clientID,
 		TLS:         c.TLS,
@@ -153,12 +155,16 @@ func (f *freshMetadata) RawExchange(connection io.ReadWriter) (protocol.Message,
 
 // dialWithin returns a dial function whose connections end with lifetime.
 // kafka-go cannot otherwise be stopped while it waits for a broker.
-func dialWithin(lifetime context.Context) func(context.Context, string, string) (net.Conn, error) {
+func (c Cluster) dialWithin(lifetime context.Context) func(context.Context, string, string) (net.Conn, error) {
+	dial := c.Dial
+	if dial == nil {
+		dial = new(net.Dialer).DialContext
+	}
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 		defer cancel()
 		defer context.AfterFunc(lifetime, cancel)()
-		connection, err := new(net.Dialer).DialContext(ctx, network, address)
+		connection, err := dial(ctx, network, address)
 		if err != nil {
 			return nil, err
 		}

@@ -70,7 +70,7 @@ func (s *Subscriber) participate(ctx context.Context, topics []string, subscript
 		Topics:  topics,
 		Brokers: cluster.Brokers,
 		Dialer: &kafkago.Dialer{
-			ClientID: clientID, Timeout: dialTimeout, DialFunc: dialWithin(lifetime),
+			ClientID: clientID, Timeout: dialTimeout, DialFunc: cluster.dialWithin(lifetime),
 			TLS: cluster.TLS, SASLMechanism: cluster.SASL,
 		},
 		GroupBalancers:        []kafkago.GroupBalancer{sortedRange{}},
