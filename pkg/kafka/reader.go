@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -67,6 +68,7 @@ func (r *reader) follow(ctx context.Context, partitions []*partition) {
 				policy.Reset()
 				trouble.report(nil)
 			}
+			runtime.Gosched() // What has arrived goes on its way before the next request does.
 			// The broker fills a response in order, so each takes its turn first.
 			first := partitions[0]
 			partitions[copy(partitions, partitions[1:])] = first
