@@ -27,10 +27,11 @@ const (
 	passBytes   = 4 << 20
 	passTimeout = 20 * time.Second
 	sharedPoll  = 20 * time.Millisecond
-	// Published rows are deleted together, once there are deleteRows or the first is
-	// deleteDelay old. On a quiet system that keeps the delete out of the next message's way.
+	// Published rows are deleted together, which keeps the delete out of the next message's way: once
+	// there are deleteRows, or the first is deleteDelay old, or none has followed for deleteLull.
 	deleteRows  = 64
-	deleteDelay = 100 * time.Millisecond
+	deleteDelay = 500 * time.Millisecond
+	deleteLull  = 100 * time.Millisecond
 	// vacuumBytes is how much is published between two vacuums, and so bounds the deleted rows
 	// that a pass steps over. Autovacuum comes once a minute, which is far too seldom for a queue.
 	vacuumBytes = 16 << 20
@@ -59,9 +60,9 @@ type Relay struct {
 	vacuum bell.Bell
 
 	lease lease
-	// published are rows that the broker has, and deleteAt is when to delete them.
-	published []int64
-	deleteAt  time.Time
+	// published are rows that the broker has, and deleteAt is when to delete them. It is never after deleteBy.
+	published          []int64
+	deleteAt, deleteBy time.Time
 	// unvacuumed is the bytes published since the last vacuum.
 	unvacuumed int
 	frontier   frontier
@@ -105,12 +106,12 @@ func (r *Relay) rest(ctx context.Context) {
 	if r.lease.held && r.lease.shared {
 		poll = min(poll, sharedPoll)
 	}
-	polled := time.NewTimer(min(poll, leaseCheck))
+	poll = min(poll, leaseCheck)
+	pollAt, polled := time.Now().Add(poll), time.NewTimer(poll)
 	defer polled.Stop()
 	for {
-		if r.lease.held && len(r.published) > 0 && poll > deleteDelay {
-			poll = deleteDelay
-			polled.Reset(poll)
+		if r.lease.held && len(r.published) > 0 {
+			polled.Reset(min(time.Until(pollAt), time.Until(r.deleteAt)))
 		}
 		select {
 		case first := <-r.handed:
@@ -171,7 +172,7 @@ func (r *Relay) publish(ctx context.Context, runs []*run) error {
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
 	if len(r.published) == 0 {
-		r.deleteAt = time.Now().Add(deleteDelay)
+		r.deleteBy = time.Now().Add(deleteDelay)
 	}
 	for _, run := range runs {
 		run.messages[0].SetContext(ctx)
@@ -180,6 +181,7 @@ func (r *Relay) publish(ctx context.Context, runs []*run) error {
 			return fmt.Errorf("publish to %s: %w", run.topic, err)
 		}
 		r.published, r.unvacuumed = append(r.published, run.ids...), r.unvacuumed+run.bytes
+		r.deleteAt = time.Now().Add(min(deleteLull, time.Until(r.deleteBy)))
 		r.frontier.advance(run.ids)
 	}
 	r.lease.failing = time.Time{}
@@ -200,6 +202,7 @@ func (r *Relay) vacuumWhenAsked(ctx context.Context) {
 }
 
 // Age returns how long the first unpublished message has waited, or 0 if there is none.
+// A published one counts until its row is deleted, for up to half a second.
 func Age(ctx context.Context, db *pgxpool.Pool) (time.Duration, error) {
 	var age time.Duration
 	err := db.QueryRow(ctx, `SELECT now() - created_at FROM outbox ORDER BY id LIMIT 1`).Scan(&age)
