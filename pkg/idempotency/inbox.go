@@ -14,6 +14,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/backstep/backstep/internal/setsql"
 )
 
 // Schema creates the tables, and is safe to run again. Put it in a migration.
@@ -57,10 +59,10 @@ func QueueClaim(batch *pgx.Batch, consumer string, ids []string, fresh func(id s
 // the batch fails with a unique violation. So the work can go in the same batch,
 // and needs a second attempt, with QueueClaim, only after that failure.
 func QueueClaimNew(batch *pgx.Batch, consumer string, ids []string) {
-	if len(ids) > 0 {
-		batch.Queue(`INSERT INTO inbox (id, consumer) SELECT unnest($2::text[]), $1`, consumer, slices.Sorted(slices.Values(ids)))
-	}
+	claimNew.Queue(batch, len(ids), slices.Sorted(slices.Values(ids)), consumer)
 }
+
+var claimNew = setsql.New(`INSERT INTO inbox (id, consumer) SELECT id, $2 FROM ROWS new (id)`, "text")
 
 // Trim forgets the ids that consumer claimed more than age ago, and returns how
 // many. A duplicate of one is then new again, so trim only if the consumer's own

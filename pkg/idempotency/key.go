@@ -12,6 +12,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/backstep/backstep/internal/setsql"
 )
 
 // ErrKeyReused says that a key was first sent with another request.
@@ -85,11 +87,7 @@ func QueueUse(batch *pgx.Batch, keys []Key) []Usage {
 		positions[key.Value] = append(positions[key.Value], i)
 	}
 	usages := make([]Usage, len(keys))
-	// The idle update returns a row that another transaction committed after this
-	// statement began, which a SELECT would miss. Only an inserted row has no xmax.
-	queueInsert(batch, distinct, `
-		ON CONFLICT (key) DO UPDATE SET resource = stored.resource
-		RETURNING key, fingerprint, resource, xmax = 0`).Query(func(rows pgx.Rows) error {
+	queueInsert(batch, distinct, use).Query(func(rows pgx.Rows) error {
 		var stored Key
 		var inserted bool
 		_, err := pgx.ForEachRow(rows, []any{&stored.Value, &stored.Fingerprint, &stored.Resource, &inserted}, func() error {
@@ -116,19 +114,28 @@ func QueueUseNew(batch *pgx.Batch, keys []Key) []Usage {
 	for i, key := range keys {
 		usages[i] = Usage{First: true, Resource: key.Resource}
 	}
-	queueInsert(batch, slices.Clone(keys), "")
+	queueInsert(batch, slices.Clone(keys), useNew)
 	return usages
 }
 
+const insertKeys = `INSERT INTO idempotency_keys AS stored SELECT * FROM ROWS new`
+
+var (
+	useNew = setsql.New(insertKeys, "text", "bytea", "text")
+	// The idle update returns a row that another transaction committed after this
+	// statement began, which a SELECT would miss. Only an inserted row has no xmax.
+	use = setsql.New(insertKeys+` ON CONFLICT (key) DO UPDATE SET resource = stored.resource
+		RETURNING key, fingerprint, resource, xmax = 0`, "text", "bytea", "text")
+)
+
 // queueInsert sorts keys, which keeps two transactions with the same ones from deadlocking.
-func queueInsert(batch *pgx.Batch, keys []Key, clauses string) *pgx.QueuedQuery {
+func queueInsert(batch *pgx.Batch, keys []Key, insert setsql.Statement) *pgx.QueuedQuery {
 	slices.SortFunc(keys, func(a, b Key) int { return strings.Compare(a.Value, b.Value) })
 	values, fingerprints, resources := make([]string, len(keys)), make([][]byte, len(keys)), make([]string, len(keys))
 	for i, key := range keys {
 		values[i], fingerprints[i], resources[i] = key.Value, key.Fingerprint, key.Resource
 	}
-	return batch.Queue(`INSERT INTO idempotency_keys AS stored SELECT unnest($1::text[]), unnest($2::bytea[]), unnest($3::text[])`+clauses,
-		values, fingerprints, resources)
+	return insert.Queue(batch, len(keys), values, fingerprints, resources)
 }
 
 // QueueFree gives up keys that this transaction was the first to use, when their

@@ -86,10 +86,13 @@ func (t *Table[S]) match(step *Step[S], on events.Data) *Row[S] {
 
 func (t *Table[S]) mayPublish(emitted []events.Data) error {
 	for _, event := range emitted {
-		same := func(known events.Data) bool { return known.EventType() == event.EventType() }
-		if !slices.ContainsFunc(t.Service.Events, same) && !slices.ContainsFunc(caseEvents, same) {
+		if !includes(t.Service.Events, event) && !includes(caseEvents, event) {
 			return fmt.Errorf("%s emitted %s, which is not among its Service's events", t.Service.Name, event.EventType())
 		}
 	}
 	return nil
+}
+
+func includes(types []events.Data, data events.Data) bool {
+	return slices.ContainsFunc(types, func(like events.Data) bool { return like.EventType() == data.EventType() })
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
@@ -141,6 +142,66 @@ func TestATransactionIsBoundedInBytes(t *testing.T) {
 	first, err := d.Get(t.Context(), "0")
 	require.NoError(t, err)
 	require.EqualValues(t, 4, first.Version)
+}
+
+func TestOnlyALonePatientEventWaitsForCompany(t *testing.T) {
+	d := newDesk(t)
+	d.service.Patient = []events.Data{appendText{}}
+	heard := func(data events.Data) *job[string] {
+		return &job[string]{Command: Command{Data: data}, event: &events.Event{}}
+	}
+	patient, urgent, command := heard(appendText{}), heard(write{}), &job[string]{Command: Command{Data: appendText{}}}
+	for _, waiting := range [][]*job[string]{{urgent}, {command}, {patient, patient}} {
+		for _, j := range waiting {
+			d.underWay <- j
+		}
+		require.Equal(t, waiting, d.nextBatch(t.Context(), time.Hour))
+	}
+	d.underWay <- patient
+	require.Len(t, d.nextBatch(t.Context(), time.Millisecond), 1, "no company comes")
+
+	synctest.Test(t, func(t *testing.T) {
+		d.underWay, d.fresh = make(chan *job[string], 1), make(chan *job[string], 1)
+		d.underWay <- patient
+		time.AfterFunc(time.Second, func() { d.fresh <- command })
+		require.Equal(t, []*job[string]{patient, command}, d.nextBatch(t.Context(), time.Hour))
+	})
+}
+
+func TestABriefPhaseKeepsItsDueRowUntilItComesUp(t *testing.T) {
+	d := newDesk(t)
+	d.service.Brief = []Phase{"open"}
+	due := func() []time.Time {
+		rows, _ := d.DB.Query(t.Context(), `SELECT at FROM saga_due`)
+		times, err := pgx.CollectRows(rows, pgx.RowTo[time.Time])
+		require.NoError(t, err)
+		return times
+	}
+	first := now().Add(time.Hour)
+	for _, step := range []struct{ until, row time.Time }{
+		{first, first}, {time.Time{}, first}, {first.Add(time.Hour), first}, {time.Time{}, first},
+		{first.Add(-time.Minute), first.Add(-time.Minute)}, {time.Time{}, first.Add(-time.Minute)},
+	} {
+		require.Equal(t, []error{nil}, d.together(t.Context(), Command{Subject: "a", Data: write{Text: "a", Until: step.until}}))
+		require.Len(t, due(), 1)
+		require.WithinDuration(t, step.row, due()[0], 0)
+	}
+	d.settle(t.Context(), []*job[string]{{Command: Command{Subject: "a"}, due: due()[0], settled: func() {}}})
+	require.Empty(t, due())
+}
+
+func TestAnUncountedServiceListsButGivesNoCounts(t *testing.T) {
+	d := newDesk(t)
+	d.service.Label, d.service.Uncounted = func(s *State[string]) string { return s.Data }, true
+	require.Equal(t, []error{nil}, d.together(t.Context(), Command{Subject: "a", Data: write{Text: "red"}}))
+	listed, err := d.List(t.Context(), Listing{Labels: []string{"red"}})
+	require.NoError(t, err)
+	require.Len(t, listed, 1)
+	stored, err := d.Store.Counts(t.Context())
+	require.NoError(t, err)
+	require.Empty(t, stored)
+	_, err = d.Counts(t.Context())
+	require.ErrorContains(t, err, "Uncounted")
 }
 
 func TestARefusedCommandDoesNotTakeItsKeyFromAnotherInItsBatch(t *testing.T) {

@@ -93,6 +93,7 @@ func (r *Runtime[S]) startCall(i *instance[S]) {
 	ctx := r.calls.ctx
 	r.calls.unanswered.Add(1)
 	r.calls.running.Go(func() {
+		growStack()
 		defer r.calls.release(1)
 		stopRenewing := r.keepLease(ctx, i)
 		answer := &job[S]{Command: Command{Subject: i.subject, Data: r.performTraced(ctx, i)}, answers: i.Call}

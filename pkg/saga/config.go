@@ -33,6 +33,16 @@ type Service[S any] struct {
 	// Passing are labels that a subject has only briefly, and only with a
 	// deadline or a call. They are listed without the cost of an index.
 	Passing []string
+	// Uncounted saves the write behind [Runtime.Counts], which then fails. Labels only serve
+	// lists. It is for good: unsetting it does not bring the counts up to date.
+	Uncounted bool
+
+	// Brief are phases that a subject soon leaves for a call or a deadline. It keeps its place
+	// among the due work meanwhile, which saves two writes, or costs one look if it stays long.
+	Brief []Phase
+	// Patient are events that only leave a note, and that another input soon follows. One that is alone
+	// in the queue waits up to 10 ms to share that commit. Its key's later records wait behind it.
+	Patient []events.Data
 
 	// Migrations has a folder "migrations" of goose SQL files, for the service's own tables.
 	Migrations fs.FS

@@ -44,6 +44,7 @@ func (r *Runtime[S]) consume(ctx context.Context) error {
 	for _, source := range r.service.Table.Hears {
 		topic, heard := source.Topic(r.config.Prefix), r.service.Table.Heard(source)
 		router.AddConsumerHandler(topic, topic, r.config.Subscriber, func(delivery *message.Message) error {
+			growStack()
 			return r.handle(handling, topic, heard, kafka.Values(delivery))
 		})
 	}

@@ -3,6 +3,7 @@ package saga
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -127,7 +128,7 @@ func (tx *transaction[S]) deadlinePassed(i *instance[S]) bool {
 // reschedule gives the subject the row of saga_due that it needs.
 func (tx *transaction[S]) reschedule(i *instance[S]) {
 	wanted := i.wanted()
-	earlyEnough := i.Due != 0 && i.Due <= wanted
+	earlyEnough := i.Due != 0 && (i.Due <= wanted || wanted == 0 && slices.Contains(tx.service.Brief, i.Phase))
 	if !i.looked && earlyEnough || i.Due == wanted && !i.changed {
 		return
 	}

@@ -3,6 +3,7 @@ package saga
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"unicode/utf8"
 
@@ -26,6 +27,14 @@ type Listing struct {
 func (r *Runtime[S]) List(ctx context.Context, listing Listing) ([]Snapshot[S], error) {
 	found, _, err := r.Search(ctx, listing, "", cmp.Or(listing.Limit, defaultPage))
 	return found, err
+}
+
+// Counts is [Store.Counts], unless the service is Uncounted.
+func (r *Runtime[S]) Counts(ctx context.Context) (map[string]int64, error) {
+	if r.service.Uncounted {
+		return nil, errors.New("saga: the service is Uncounted, so it has no counts")
+	}
+	return r.Store.Counts(ctx)
 }
 
 // Search is [Runtime.List] for the subjects whose state, as JSON, contains text.

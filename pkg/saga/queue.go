@@ -18,6 +18,8 @@ const (
 	// batchTimeout ends a transaction whose connection has gone silent.
 	batchTimeout = 10 * time.Second
 	maxConflicts = 5
+	// patience is how long one of a service's Patient events waits for company.
+	patience = 10 * time.Millisecond
 	// outagePause gathers the retries into few batches, which spares the log and a database that is coming back.
 	outagePause = 200 * time.Millisecond
 )
@@ -32,28 +34,41 @@ func (parts splitError) Error() string {
 	return fmt.Sprintf("the batch must be split in %d", int(parts))
 }
 
-// applyJobs is the group commit. It takes whatever is waiting, with no linger:
-// the longer a transaction takes, the larger the next one is.
+// applyJobs is the group commit. It takes whatever is waiting: the longer a
+// transaction takes, the larger the next one is. Only a lone patient event lingers.
 func (r *Runtime[S]) applyJobs(ctx context.Context) {
 	stopCalls := r.calls.open(ctx)
 	defer stopCalls()
-	for {
-		var jobs []*job[S]
-		select {
-		case first := <-r.underWay:
-			jobs = append(jobs, first)
-		case first := <-r.fresh:
-			jobs = append(jobs, first)
-		case <-ctx.Done():
-			return
-		}
-		for _, queue := range [...]chan *job[S]{r.underWay, r.fresh} {
-			for range min(len(queue), maxBatch-len(jobs)) {
-				jobs = append(jobs, <-queue)
-			}
-		}
-		r.settle(ctx, slices.DeleteFunc(jobs, func(j *job[S]) bool { return isClosed(j.abandoned) }))
+	for ctx.Err() == nil {
+		r.settle(ctx, slices.DeleteFunc(r.nextBatch(ctx, patience), func(j *job[S]) bool { return isClosed(j.abandoned) }))
 	}
+}
+
+func (r *Runtime[S]) nextBatch(ctx context.Context, linger time.Duration) []*job[S] {
+	jobs := r.take(ctx, nil, nil)
+	if len(jobs) == 1 && jobs[0].event != nil && includes(r.service.Patient, jobs[0].Data) {
+		return r.take(ctx, jobs, time.After(linger))
+	}
+	return jobs
+}
+
+// take waits for a job, until limit, and adds it to jobs with all others that are waiting.
+func (r *Runtime[S]) take(ctx context.Context, jobs []*job[S], limit <-chan time.Time) []*job[S] {
+	select {
+	case first := <-r.underWay:
+		jobs = append(jobs, first)
+	case first := <-r.fresh:
+		jobs = append(jobs, first)
+	case <-limit:
+	case <-ctx.Done():
+		return jobs
+	}
+	for _, queue := range [...]chan *job[S]{r.underWay, r.fresh} {
+		for range min(len(queue), maxBatch-len(jobs)) {
+			jobs = append(jobs, <-queue)
+		}
+	}
+	return jobs
 }
 
 // settle gives each job its verdict. If the jobs cannot commit together because

@@ -64,8 +64,8 @@ func (tx *transaction[S]) save(batch *pgx.Batch, saveShared func(*pgx.Batch)) (e
 	if saveShared != nil {
 		saveShared(batch)
 	}
-	deleteDue.queue(batch, len(tx.oldDue.times), tx.oldDue.times, tx.oldDue.subjects)
-	insertDue.queue(batch, len(tx.newDue.times), tx.newDue.times, tx.newDue.subjects)
+	deleteDue.Queue(batch, len(tx.oldDue.times), tx.oldDue.times, tx.oldDue.subjects)
+	insertDue.Queue(batch, len(tx.newDue.times), tx.newDue.times, tx.newDue.subjects)
 	for _, opened := range tx.opened {
 		queueOpen(batch, opened)
 	}
@@ -99,8 +99,8 @@ func (tx *transaction[S]) saveStates(batch *pgx.Batch) error {
 		}
 	}
 	old, fresh := &tx.updated, &tx.inserted
-	updateStates.queue(batch, len(old.pages), old.pages, old.subjects, old.labels, old.listed, old.states.text(), old.writers)
-	insertStates.queue(batch, len(fresh.pages), fresh.pages, fresh.subjects, fresh.labels, fresh.listed, fresh.states.text())
+	updateStates.Queue(batch, len(old.pages), old.pages, old.subjects, old.labels, old.listed, old.states.text(), old.writers)
+	insertStates.Queue(batch, len(fresh.pages), fresh.pages, fresh.subjects, fresh.labels, fresh.listed, fresh.states.text())
 	return nil
 }
 
@@ -112,7 +112,7 @@ func (tx *transaction[S]) store(i *instance[S]) error {
 	if !slices.Contains(tx.service.Passing, label) {
 		listed = label
 	}
-	if label != i.label {
+	if label != i.label && !tx.service.Uncounted {
 		if tx.counts == nil {
 			tx.counts = map[string]int64{}
 		}
@@ -140,5 +140,5 @@ func (tx *transaction[S]) saveCounts(batch *pgx.Batch) {
 	for n, label := range labels {
 		changes[n] = tx.counts[label]
 	}
-	addCounts.queue(batch, len(labels), labels, changes, tx.shard)
+	addCounts.Queue(batch, len(labels), labels, changes, tx.shard)
 }

@@ -14,7 +14,7 @@ func TestAPlanMadeOnASmallTableStillFindsRowsByKey(t *testing.T) {
 	require.Equal(t, []error{nil}, d.together(t.Context(), Command{Subject: "a", Data: write{Text: "a", Until: now()}}))
 	_, err := d.session.Exec(t.Context(), `VACUUM ANALYZE saga_states, saga_due`)
 	require.NoError(t, err)
-	for _, sql := range []string{updateStates.one, updateStates.many, deleteDue.one, deleteDue.many} {
+	for _, sql := range []string{updateStates.One, updateStates.Many, deleteDue.One, deleteDue.Many} {
 		require.Regexp(t, `Index Cond: .*subject`, pgtest.Plan(t, d.session, sql))
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/backstep/backstep/internal/service"
+	"github.com/backstep/backstep/pkg/events"
+	"github.com/backstep/backstep/pkg/events/shop"
 	"github.com/backstep/backstep/pkg/saga"
 )
 
@@ -22,8 +24,8 @@ func Run(ctx context.Context, config Config) error {
 	rules := Rules{Hold: config.Timing.HoldDeadline, Offer: config.Timing.OfferDeadline}
 	comparer, stock := &comparer{}, &stockroom{scarce: map[string]bool{}}
 	return service.Run(ctx, config.Config, saga.Service[Hold]{
-		Table: rules.Table(), Migrations: migrations, Label: label, Passing: []string{labelHeld},
-		Share: stock.share, Queries: stock.queries, Decide: comparer.decide,
+		Table: rules.Table(), Migrations: migrations, Label: label, Passing: []string{labelHeld}, Uncounted: true,
+		Share: stock.share, Queries: stock.queries, Decide: comparer.decide, Patient: []events.Data{shop.OrderPlaced{}},
 	}, func(host *service.Host[Hold]) error {
 		routes{host}.mountStock()
 		routes{host}.mountHolds()

@@ -5,6 +5,8 @@ import (
 
 	"github.com/backstep/backstep/internal/api"
 	"github.com/backstep/backstep/internal/service"
+	"github.com/backstep/backstep/pkg/events"
+	"github.com/backstep/backstep/pkg/events/shop"
 	"github.com/backstep/backstep/pkg/saga"
 )
 
@@ -26,7 +28,8 @@ func Run(ctx context.Context, config Config) error {
 	routes := &routes{}
 	return service.Run(ctx, config.Config, saga.Service[Order]{
 		Table: rules.Table(), Migrations: migrations, Label: label, Passing: passing, Awaited: awaited,
-		Share: storeRequests, Queries: func(*saga.Work[Order]) bool { return false },
+		Patient: []events.Data{shop.PaymentAuthorized{}},
+		Share:   storeRequests, Queries: func(*saga.Work[Order]) bool { return false },
 		Decide: func(ctx context.Context, reported saga.Case, action string) error {
 			return decideWebhooks(ctx, routes.host.Pool, reported, action)
 		},

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/backstep/backstep/internal/api"
+	"github.com/backstep/backstep/internal/setsql"
 	"github.com/backstep/backstep/pkg/saga"
 )
 
@@ -46,6 +47,8 @@ func labelsOf(status api.OrderStatus) []string {
 	return []string{string(status)}
 }
 
+var insertRequests = setsql.New(`INSERT INTO requests SELECT * FROM ROWS new`, "timestamptz", "text", "text", "text", "text")
+
 // storeRequests stores the request of each order that the transaction places.
 func storeRequests(_ context.Context, _ *pgx.Conn, work []*saga.Work[Order]) (func(*pgx.Batch), error) {
 	return func(batch *pgx.Batch) {
@@ -58,10 +61,7 @@ func storeRequests(_ context.Context, _ *pgx.Conn, work []*saga.Work[Order]) (fu
 				bodies = append(bodies, string(place.request.body))
 			}
 		}
-		if len(ids) > 0 {
-			batch.Queue(`INSERT INTO requests SELECT unnest($1::timestamptz[]), unnest($2::text[]), unnest($3::text[]), unnest($4::text[]), unnest($5::text[])`,
-				times, ids, customers, references, bodies)
-		}
+		insertRequests.Queue(batch, len(ids), times, ids, customers, references, bodies)
 	}, nil
 }
 

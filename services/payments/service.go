@@ -60,7 +60,7 @@ func Run(ctx context.Context, config Config) error {
 		provider, config.ProviderKey = NewStripe(stripe), stripe.Key
 	}
 	return service.Run(ctx, config.Config, saga.Service[Payment]{
-		Table: Rules{ApproveAbove: config.ApproveAbove}.Table(), Migrations: migrations,
+		Table: Rules{ApproveAbove: config.ApproveAbove}.Table(), Migrations: migrations, Brief: []saga.Phase{Authorized},
 		Share: shareClaims, Queries: func(step *saga.Work[Payment]) bool { return shopIntentOf(step) != "" },
 		Perform: func(ctx context.Context, orderID string, state saga.State[Payment]) (events.Data, error) {
 			return Perform(ctx, provider, orderID, state)
