@@ -18,6 +18,7 @@ type runCommand struct {
 	Engines []string `default:"${engines}" enum:"${engines}" help:"Engines to run, of ${enum}."`
 
 	Rounds      int           `default:"3" help:"How many turns each setup gets."`
+	PacedRounds int           `default:"21" help:"How many turns the paced case gets on the embedded broker. Its engines differ by less than one turn does from the next."`
 	Duration    time.Duration `default:"4s" help:"How long a turn is measured. The paced and idle cases take twice as long."`
 	WarmUp      time.Duration `default:"1s" help:"How long a turn runs before it is measured."`
 	KafkaWarmUp time.Duration `default:"25s" help:"How long Apache Kafka is kept busy before its first turn."`
@@ -37,8 +38,8 @@ type runCommand struct {
 // Validate is called by kong.
 func (c *runCommand) Validate() error {
 	switch {
-	case c.Rounds < 1 || c.Duration <= 0 || c.WarmUp <= 0 || c.KafkaWarmUp <= 0 || c.Concurrency < 0 || c.Connections < 1 || c.TimeLimit < 0:
-		return errors.New("--rounds, --duration, both warm-ups, --concurrency, --connections and --time-limit must be above zero")
+	case c.Rounds < 1 || c.PacedRounds < 1 || c.Duration <= 0 || c.WarmUp <= 0 || c.KafkaWarmUp <= 0 || c.Concurrency < 0 || c.Connections < 1 || c.TimeLimit < 0:
+		return errors.New("both kinds of rounds, --duration, both warm-ups, --concurrency, --connections and --time-limit must be above zero")
 	case c.Concurrency > mostUnderWay:
 		return fmt.Errorf("--concurrency must be at most %d, or Backstep would refuse requests", mostUnderWay)
 	case c.Fill < fewOrders:
@@ -82,9 +83,9 @@ func (c *runCommand) Run(ctx context.Context) error {
 // whose speed drifts treats them alike. A setup that fails once counts for nothing.
 func (b *bench) takeTurns(ctx context.Context, setups []setup) {
 	failed := map[setup]bool{}
-	for range b.Rounds {
+	for round := range max(b.Rounds, b.PacedRounds) {
 		for _, s := range setups {
-			if failed[s] || ctx.Err() != nil {
+			if failed[s] || round >= b.roundsOf(s) || ctx.Err() != nil {
 				continue
 			}
 			if taken, err := b.turn(ctx, s); err == nil {
@@ -97,6 +98,13 @@ func (b *bench) takeTurns(ctx context.Context, setups []setup) {
 		}
 		b.save()
 	}
+}
+
+func (c *runCommand) roundsOf(s setup) int {
+	if s.shape == paced && !s.kafka {
+		return c.PacedRounds
+	}
+	return c.Rounds
 }
 
 // fail notes an error, if there is one, for the end of the run.
@@ -132,6 +140,9 @@ func (c *runCommand) conditions() string {
 	}
 	text := fmt.Sprintf("%d cores of %s, %s. Medians of %d rounds of %s, with the lowest and highest in brackets.",
 		runtime.NumCPU(), processor, runtime.Version(), c.Rounds, c.Duration)
+	if slices.Contains(c.Cases, "paced") {
+		text += fmt.Sprintf(" The paced case has %d rounds.", c.PacedRounds)
+	}
 	if slices.Contains(c.Cases, "million") {
 		text += fmt.Sprintf(" Full tables hold %d orders.", c.Fill)
 	}

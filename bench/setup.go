@@ -134,6 +134,7 @@ func allTargets() []target {
 		{"latency", "Sandbox with 100 ms of latency, against none", rate, with(demo, delayed), []setup{demo}, 0.8, false},
 		{"paced", "Median time to rest at 50 orders/s, against DBOS", median, with(noop, paced), pacedDBOS, 1, true},
 		{"paced", "p99 time to rest at 50 orders/s, against DBOS", tail, with(noop, paced), pacedDBOS, 1, true},
+		{"kafka", "Median time to rest at 50 orders/s on Apache Kafka", median, with(onKafka(noop), paced), nil, 0, true},
 		{"hot", "One hot SKU, against 1,000", rate, with(noop, hotSKU), []setup{noop}, 0.8, false},
 		{"million", "Full tables, against empty ones", rate, with(noop, filled), []setup{noop}, 0.8, false},
 		{"memory", "Peak memory of the largest service, at full load", footprint, with(demo, apart), nil, 128, true},
