@@ -83,7 +83,11 @@ func (c *runCommand) Run(ctx context.Context) error {
 // whose speed drifts treats them alike. A setup that fails once counts for nothing.
 func (b *bench) takeTurns(ctx context.Context, setups []setup) {
 	failed := map[setup]bool{}
-	for round := range max(b.Rounds, b.PacedRounds) {
+	var rounds int
+	for _, s := range setups {
+		rounds = max(rounds, b.roundsOf(s))
+	}
+	for round := range rounds {
 		for _, s := range setups {
 			if failed[s] || round >= b.roundsOf(s) || ctx.Err() != nil {
 				continue
